@@ -1,0 +1,85 @@
+"""File operations that leave nothing half-done."""
+
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from envlock.base.errors import EnvlockError
+
+MAX_TEXT_BYTES = 64 << 20
+
+
+def read_text(path: Path) -> str:
+    with path.open("rb") as file:
+        data = file.read(MAX_TEXT_BYTES + 1)
+    if len(data) > MAX_TEXT_BYTES:
+        raise EnvlockError(f"{path} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise EnvlockError(f"{path}:{line}: this is not UTF-8 text", "save the file as UTF-8") from None
+
+
+def _scratch_beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}.tmp")
+
+
+def write_atomic(path: Path, *parts: bytes, mode: int | None = None, durable: bool = True) -> None:
+    """Replace a file in one step, keeping its mode and any link that leads to it."""
+    path = Path(os.path.realpath(path))
+    scratch = _scratch_beside(path)
+    try:
+        with scratch.open("wb") as file:
+            file.writelines(parts)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        if mode is not None:
+            scratch.chmod(mode)
+        elif path.exists():
+            shutil.copymode(path, scratch)
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def symlink_atomic(link: Path, target: str) -> None:
+    scratch = _scratch_beside(link)
+    scratch.symlink_to(target)
+    try:
+        scratch.replace(link)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a folder, read-only folders included."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    with suppress(OSError):
+        path.chmod(0o700)
+    for parent, folders, _ in os.walk(path):
+        for folder in folders:
+            if not os.path.islink(child := f"{parent}/{folder}"):
+                with suppress(OSError):
+                    os.chmod(child, 0o700)
+    shutil.rmtree(path, ignore_errors=True)
+
+
+def inner_path(name: str) -> str | None:
+    """`name` as a plain relative path ("" for the top), or None if it leaves its folder."""
+    parts = name.split("/")
+    if name.startswith("/") or ".." in parts or "\0" in name:
+        return None
+    if "" in parts or "." in parts:
+        return "/".join(part for part in parts if part not in ("", "."))
+    return name
+
+
+def is_within(path: str | Path, folder: str | Path) -> bool:
+    """Whether `path` stays in `folder` once links are followed."""
+    return f"{os.path.realpath(path)}/".startswith(f"{os.path.realpath(folder)}/")

@@ -1,0 +1,16 @@
+"""`completions`."""
+
+import click
+from click.shell_completion import get_completion_class
+
+from envlock.env.shells import SHELLS
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(SHELLS))
+@click.pass_context
+def completions(ctx: click.Context, shell: str) -> None:
+    """Load it with eval "$(envlock completions bash)", or in fish with envlock completions fish | source."""
+    kind = get_completion_class(shell)
+    assert kind is not None
+    print(kind(ctx.find_root().command, {}, "envlock", "_ENVLOCK_COMPLETE").source())

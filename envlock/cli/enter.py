@@ -1,0 +1,60 @@
+"""Becoming the command or the shell, so that signals, stdin and exit status are its own."""
+
+import _signal  # type: ignore[import-not-found]  # `signal` would import `enum`.
+import os
+import sys
+
+from envlock.env.activation import activated
+from envlock.env.entrance import Entrance, touch_lease
+from envlock.env.shells import calling_shell, hook, shell_command
+
+
+class Wish:
+    def __init__(self, verb: str, command: list[str] | None = None, shell: str = "", quiet: bool = False) -> None:
+        self.verb, self.command, self.shell, self.quiet = verb, command or [], shell, quiet
+
+
+def plain(text: str) -> str:
+    """Text that cannot steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
+
+
+def enter(entrance: Entrance, wish: Wish) -> None:
+    """Never returns."""
+    caller = dict(os.environ)
+    notes = list(entrance.notes)
+    variables = activated(entrance, caller, notes)
+    if notes and not wish.quiet:
+        os.write(2, plain("".join(f"envlock: {note}\n" for note in notes)).encode())
+    touch_lease(entrance, unseen=wish.verb == "shell-hook" and caller.get("CONDA_PREFIX") != entrance.prefix)
+    if wish.verb == "shell-hook":
+        text = hook(wish.shell or calling_shell(), caller, variables, entrance.variables)
+        sys.stdout.buffer.write(os.fsencode(text))
+        sys.stdout.flush()
+        os._exit(0)
+    if "PWD" in variables and os.path.realpath(variables["PWD"]) != os.getcwd():
+        variables["PWD"] = os.getcwd()
+    command = wish.command or shell_command(wish.shell, variables)
+    # Python ignores these, and a program would inherit that.
+    for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
+        _signal.signal(number, _signal.SIG_DFL)
+    failure = _execute(command, variables)
+    missing = isinstance(failure, FileNotFoundError)
+    reason = f"there is no such command in {entrance.name}" if missing else failure.strerror
+    os.write(2, plain(f"error: {command[0]}: {reason}\n").encode())
+    os._exit(127 if missing else 126)
+
+
+def _execute(command: list[str], variables: dict[str, str]) -> OSError:
+    """As `os.execvpe`, which imports `warnings` and cannot run a script that has no first line."""
+    failure: OSError = FileNotFoundError()
+    for folder in [""] if "/" in command[0] else variables.get("PATH", "").split(":"):
+        path = os.path.join(folder, command[0])
+        try:
+            if command[0] and os.path.exists(path):
+                os.execve(path, command, variables)
+        except OSError as error:
+            if error.errno == 8:  # ENOEXEC
+                os.execve("/bin/sh", ["sh", path, *command[1:]], variables)
+            failure = error
+    return failure

@@ -1,0 +1,72 @@
+"""`install`, `run`, `shell` and `shell-hook`."""
+
+import sys
+from typing import Any
+
+import click
+
+from envlock.cli import options
+from envlock.cli.enter import Wish, enter
+from envlock.cli.output import say
+from envlock.env.shells import SHELLS
+from envlock.workspace.choose import platform_here
+from envlock.workspace.install import prepare
+from envlock.workspace.workspace import Workspace
+
+_name = click.argument("name", metavar="[ENV]", required=False, shell_complete=options.environment_names)
+_shell = click.option("--shell", type=click.Choice(SHELLS), help="The shell; by default, yours.")
+
+
+@click.command()
+@options.environment
+@click.option("--all", "everything", is_flag=True, help="Every environment that is for this machine.")
+@options.lock_modes
+def install(environment: str | None, everything: bool, locked: bool, frozen: bool, offline: bool) -> None:
+    if everything and environment:
+        raise click.UsageError("-e and --all cannot be used together")
+    mode = options.mode_of(locked, frozen)
+    with Workspace(offline=offline) as workspace:
+        project = workspace.project
+        names: list[str | None] = [name for name in project.environments if everything and platform_here(project, name)]
+        for name in names or [environment]:
+            entrance = prepare(workspace, name, mode)
+            say(f"{entrance.name} is ready at .envlock/envs/{entrance.name}")
+
+
+def _enter(wish: Wish, name: str | None, environment: str | None, locked: bool, frozen: bool, offline: bool) -> None:
+    if name and environment:
+        raise click.UsageError("name the environment once")
+    mode = options.mode_of(locked, frozen)
+    with Workspace(offline=offline) as workspace:
+        entrance = prepare(workspace, name or environment, mode)
+    sys.stderr.flush()
+    enter(entrance, wish)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@options.environment
+@options.lock_modes
+@click.argument("command", nargs=-1, required=True)
+def run(command: tuple[str, ...], **rest: Any) -> None:
+    _enter(Wish("run", list(command)), None, **rest)
+
+
+@click.command()
+@_name
+@options.environment
+@_shell
+@options.lock_modes
+def shell(shell: str | None, **rest: Any) -> None:
+    """With a piped stdin, it runs the commands that it reads."""
+    _enter(Wish("shell", shell=shell or ""), **rest)
+
+
+@click.command("shell-hook")
+@_name
+@options.environment
+@_shell
+@click.option("--quiet", is_flag=True, help="Leave out notes.")
+@options.lock_modes
+def shell_hook(shell: str | None, quiet: bool, **rest: Any) -> None:
+    """Use it as eval "$(envlock shell-hook)", or in fish as envlock shell-hook | source."""
+    _enter(Wish("shell-hook", shell=shell or "", quiet=quiet), **rest)

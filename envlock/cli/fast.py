@@ -1,0 +1,52 @@
+"""`run`, `shell` and `shell-hook` for a project that has not changed.
+
+Whatever is unusual, wrong usage included, is left to the full command line.
+"""
+
+import os
+
+from envlock.cli.enter import Wish, enter
+from envlock.env.entrance import stamped
+from envlock.env.shells import SHELLS
+from envlock.project.discovery import find_manifest
+
+
+def enter_if_stamped(arguments: list[str]) -> None:
+    folder, words = (arguments[1], arguments[2:]) if arguments[:1] == ["-C"] and arguments[1:] else (".", arguments)
+    if not words or words[0] not in ("run", "shell", "shell-hook"):
+        return
+    wish = Wish(words[0])
+    asked, flags, rest = "", set(), words[1:]
+    while rest and not wish.command:
+        word = rest.pop(0)
+        if word in ("--locked", "--frozen", "--offline"):
+            flags.add(word)
+        elif word == "--quiet" and wish.verb == "shell-hook":
+            wish.quiet = True
+        elif word in ("-e", "--environment") and rest and not asked:
+            asked = rest.pop(0)
+        elif word == "--shell" and wish.verb != "run" and rest and rest[0] in SHELLS:
+            wish.shell = rest.pop(0)
+        elif wish.verb == "run" and (word == "--" or not word.startswith("-")):
+            wish.command = rest if word == "--" else [word, *rest]
+        elif not word.startswith("-") and not asked:
+            asked = word
+        else:
+            return
+    if (wish.verb == "run" and not wish.command) or {"--locked", "--frozen"} <= flags:
+        return
+    try:
+        manifest = find_manifest(os.getcwd() if folder == "." else os.path.realpath(folder, strict=True))
+        entrance = stamped(manifest, asked, "--frozen" in flags) if manifest else None
+        if entrance is None:
+            return
+        if folder != ".":
+            os.chdir(folder)
+    except OSError:
+        return
+    try:
+        enter(entrance, wish)
+    except (Exception, KeyboardInterrupt) as error:
+        from envlock.cli.output import fail
+
+        fail(error)

@@ -1,0 +1,23 @@
+"""`lock`."""
+
+import click
+
+from envlock.cli import options
+from envlock.cli.output import say
+from envlock.workspace.workspace import Workspace
+
+
+@click.command()
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if the lock is stale.")
+@click.option("--update", is_flag=True, help="Move the NAMEs, or else all packages, to their newest.")
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+@options.offline
+def lock(check: bool, update: bool, names: tuple[str, ...], offline: bool) -> None:
+    if (names and not update) or (check and update):
+        raise click.UsageError("use --check, or --update with any names, or neither")
+    with Workspace(offline=offline) as workspace:
+        if check:
+            workspace.check()
+        changed = not check and workspace.lock(names if update else None)
+        name = workspace.project.lock_path.name
+        say(f"wrote {name}" if changed else f"{name} is up to date")

@@ -1,0 +1,82 @@
+"""The command line. Each command's module is loaded when it is used."""
+
+import gc
+import importlib
+import os
+from typing import NoReturn
+
+import click
+
+from envlock import __version__
+from envlock.base import report
+from envlock.cli.output import Terminal, fail, leave
+
+# Each command's module, and its line in the help.
+COMMANDS = {
+    "init": ("editing", "Write a new manifest."),
+    "add": ("editing", "Add packages to the manifest, and relock."),
+    "remove": ("editing", "Remove packages from the manifest, and relock."),
+    "lock": ("locking", "Bring the lock up to date with the fewest changes."),
+    "install": ("entering", "Make environments without entering them."),
+    "run": ("entering", "Run a command in an environment."),
+    "shell": ("entering", "Open a shell in an environment."),
+    "shell-hook": ("entering", "Print the commands that activate an environment."),
+    "list": ("listing", "Show an environment's locked packages."),
+    "matrix": ("listing", "Show the environments and their pinned versions."),
+    "store": ("storing", "Measure, clean, check and repair the store."),
+    "completions": ("completing", "Print a shell's completion script."),
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module_name, summary = COMMANDS[cmd_name]
+        module = importlib.import_module(f"envlock.cli.{module_name}")
+        command = next(c for c in vars(module).values() if isinstance(c, click.Command) and c.name == cmd_name)
+        command.help = f"{summary}\n\n{command.callback.__doc__ or ''}"
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            from envlock.base.errors import did_you_mean
+
+            ctx.fail(f"there is no command {args[0]!r}; {did_you_mean(args[0], COMMANDS, 'see the help')}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.option("-C", "folder", type=click.Path(exists=True, file_okay=False), help="Start in this folder.")
+@click.version_option(__version__, "-V", "--version", message="envlock %(version)s")
+def envlock(folder: str | None) -> None:
+    """Reproducible environments, locks and builds for Python x GPU matrices."""
+    if folder:
+        os.chdir(folder)
+
+
+def run(arguments: list[str]) -> NoReturn:
+    # Commands make many objects and few cycles, so frequent collection only costs time.
+    gc.set_threshold(200_000)
+    report.listen(Terminal())
+    try:
+        status = envlock.main(arguments, "envlock", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        leave(error.exit_code)
+    except click.Abort:
+        fail(KeyboardInterrupt())
+    except SystemExit as stop:
+        leave(stop.code if isinstance(stop.code, int) else 0)
+    except (Exception, KeyboardInterrupt) as error:
+        fail(error)
+    leave(status if isinstance(status, int) else 0)

@@ -1,0 +1,41 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from envlock.base import report
+from envlock.base.errors import EnvlockError
+from envlock.project.load import load_project
+from envlock.workspace.workspace import Mode
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def environment_names(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
+    report.listen(report.Listener())
+    try:
+        project = load_project(Path(ctx.find_root().params.get("folder") or "."))
+    except (EnvlockError, OSError):
+        return []
+    return [name for name in project.environments if name.startswith(incomplete)]
+
+
+environment = click.option(
+    "-e", "--environment", metavar="ENV", shell_complete=environment_names, help="The environment to use."
+)
+offline = click.option("--offline", is_flag=True, help="Open no connection.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def lock_modes(command: F) -> F:
+    command = click.option("--locked", is_flag=True, help="Fail if the lock is stale.")(command)
+    return offline(click.option("--frozen", is_flag=True, help="Use the lock without checking it.")(command))
+
+
+def mode_of(locked: bool, frozen: bool) -> Mode:
+    if locked and frozen:
+        raise click.UsageError("--locked and --frozen cannot be used together")
+    return "locked" if locked else "frozen" if frozen else "update"

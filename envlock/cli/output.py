@@ -1,0 +1,114 @@
+"""Writing to the terminal, and leaving."""
+
+import errno
+import os
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+import msgspec
+
+from envlock.base import report
+from envlock.base.errors import EnvlockError
+from envlock.cli.enter import plain
+from envlock.net.urls import without_secrets
+
+_SYSTEM_HINTS = {
+    errno.ENOSPC: "free some space or inodes; `envlock store gc` may help. Nothing was lost",
+    errno.EDQUOT: "a quota of space or files is used up; `envlock store gc` may help. Nothing was lost",
+    errno.EROFS: "if this is the store, set ENVLOCK_STORE to a folder that you can write",
+    errno.EACCES: "check who owns it",
+}
+
+
+class Terminal(report.Listener):
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+        self._drawing = threading.Lock()
+
+    def note(self, text: str) -> None:
+        say(text)
+
+    def warn(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            say(f"warning: {text}")
+
+    @contextmanager
+    def progress(self, label: str, total: int) -> Iterator[report.Advance]:
+        if not sys.stderr.isatty() or not self._drawing.acquire(blocking=False):
+            say(label)
+            yield lambda amount: None
+            return
+        from rich import console, progress
+
+        columns = (progress.BarColumn(), progress.DownloadColumn(), progress.TransferSpeedColumn())
+        screen = console.Console(stderr=True)
+        try:
+            with progress.Progress(label, *columns, console=screen, transient=True) as bars:
+                task = bars.add_task(label, total=total or None)
+                yield lambda amount: bars.advance(task, amount)
+        finally:
+            self._drawing.release()
+
+
+def say(text: str) -> None:
+    sys.stderr.write(plain(without_secrets(text)) + "\n")
+
+
+def show(text: str) -> None:
+    print(plain(text))
+
+
+def show_json(value: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value)).decode())
+
+
+def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    cells = [list(header), *([plain("" if cell is None else str(cell)) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        lines[0] = f"\x1b[1m{lines[0]}\x1b[0m"
+    print("\n".join(lines))
+
+
+def size_text(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 1000 or unit == "GB":
+            break
+        size /= 1000
+    return f"{size:.0f} {unit}" if unit == "B" else f"{size:.1f} {unit}"
+
+
+def leave(status: int) -> NoReturn:
+    """Exit without the interpreter's clean-up, which is slow and which py-rattler's threads can crash."""
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:
+        status = status or 141
+    except OSError as error:
+        say(f"error: cannot write the output: {error.strerror}")
+        status = 1
+    with suppress(OSError):
+        sys.stderr.flush()
+    os._exit(status)
+
+
+def fail(error: BaseException) -> NoReturn:
+    """Explain a failure and leave. One that envlock did not foresee keeps its traceback."""
+    if isinstance(error, KeyboardInterrupt | BrokenPipeError):
+        leave(130 if isinstance(error, KeyboardInterrupt) else 141)
+    if isinstance(error, OSError):
+        where = error.filename2 or error.filename
+        message = f"{where}: {error.strerror}" if where else error.strerror or str(error)
+        error = EnvlockError(message, _SYSTEM_HINTS.get(error.errno or 0, ""))
+    if isinstance(error, EnvlockError):
+        say(f"error: {error}")
+    else:
+        import traceback
+
+        say("".join(traceback.format_exception(error)) + "error: this is a fault in envlock; please report it")
+    leave(1)

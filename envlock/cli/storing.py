@@ -1,0 +1,64 @@
+"""`store`."""
+
+import os
+
+import click
+
+from envlock.base.errors import EnvlockError, some
+from envlock.cli import options
+from envlock.cli.output import say, show, show_json, size_text
+from envlock.store.gc import collect, disk_usage
+from envlock.store.roots import read_roots
+from envlock.store.site import Site
+from envlock.store.store import KINDS
+from envlock.store.verify import find_damage
+
+
+@click.group()
+def store() -> None:
+    pass
+
+
+@store.command()
+@options.as_json
+def info(as_json: bool) -> None:
+    """Show where the store is, what it holds, and what keeps that."""
+    with Site() as site:
+        counts = {kind: len(site.store.objects(kind)) for kind in KINDS}
+        size = disk_usage([site.store.top])
+        roots = sorted({os.fsdecode(root.link) for root in read_roots(site.store).values() if root})
+    if as_json:
+        show_json({"path": str(site.store.folder), "bytes": size, **counts, "roots": roots})
+        return
+    show(f"path: {site.store.folder}\nsize: {size_text(size)}")
+    show("\n".join([*(f"{kind}: {count}" for kind, count in counts.items()), *(f"root: {root}" for root in roots)]))
+
+
+@store.command()
+@click.option("-n", "--dry-run", is_flag=True, help="List what would go, and remove nothing.")
+def gc(dry_run: bool) -> None:
+    """Remove what no project and no running program uses."""
+    with Site() as site:
+        collection = collect(site.store, dry_run)
+    for name in collection.objects if dry_run else ():
+        show(name)
+    say(f"{'would remove' if dry_run else 'removed'} {len(collection.objects)} objects, {size_text(collection.bytes)}")
+
+
+@store.command()
+@click.option("--repair", "mend", is_flag=True, help="Make damaged objects again.")
+@options.offline
+def verify(mend: bool, offline: bool) -> None:
+    """Hash everything in the store, and exit 1 on damage that remains."""
+    with Site(offline) as site:
+        damage = find_damage(site.store)
+        for name, faults in damage.items():
+            show(f"{name}: {some(faults, 10)}")
+        if mend and damage:
+            from envlock.env.repair import repair
+
+            found, damage = len(damage), repair(site, list(damage))
+            say(f"repaired {found - len(damage)} of {found} objects")
+    if damage:
+        raise EnvlockError(f"damaged objects: {len(damage)}", "" if mend else "run `envlock store verify --repair`")
+    say("the store is whole")

@@ -1,0 +1,101 @@
+"""Working out how a project enters one of its environments."""
+
+import os
+import re
+import shlex
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from envlock.base.errors import EnvlockError
+from envlock.base.files import write_atomic
+from envlock.env.entrance import STATE_FOLDER, Entrance, Template
+from envlock.env.spec import Built
+from envlock.project.model import Place, Project
+from envlock.project.validation import VARIABLE
+from envlock.store.records import read_record
+
+_REFERENCE = re.compile(r"\\(\$)|\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?::-([^}]*))?\})", re.ASCII)
+_NO_PIP = """#!/bin/sh
+echo 'error: this environment has no pip. To add a package, run: envlock add --pypi NAME' >&2
+exit 1
+"""
+
+
+def template(text: str) -> Template:
+    """`$NAME`, `${NAME}` and `${NAME:-default}` are filled in. All else stays text."""
+    parts, start = [], 0
+    for match in _REFERENCE.finditer(text):
+        parts.append((text[start : match.start()] + (match[1] or ""), match[2] or match[3] or "", match[4] or ""))
+        start = match.end()
+    return [*parts, (text[start:], "", "")]
+
+
+def package_activation(prefix: Path) -> tuple[dict[str, str], list[str]]:
+    """The variables that an environment's packages set, and their scripts."""
+    variables: dict[str, str] = {}
+    for path in sorted(prefix.glob("etc/conda/env_vars.d/*.json")):
+        try:
+            variables |= msgspec.json.decode(path.read_bytes(), type=dict[str, str])
+        except msgspec.DecodeError as error:
+            raise EnvlockError(f"{path} is not a table of variables: {error}") from None
+    allowed = {
+        name: value
+        for name, value in variables.items()
+        if VARIABLE.fullmatch(name) and name != "PATH" and value != "***unset***" and "\0" not in value
+    }
+    return allowed, sorted(map(str, prefix.glob("etc/conda/activate.d/*.sh")))
+
+
+def entrance_for(project: Project, place: Place, prefix: Path) -> Entrance:
+    activation = project.environments[place.environment].activations[place.platform]
+    python = msgspec.json.decode(read_record(prefix).details, type=Built).python
+    launcher = _write_launchers(project.root / STATE_FOLDER / "bin")
+    entrance = Entrance()
+    entrance.name, entrance.root, entrance.prefix = place.environment, str(project.root), str(prefix)
+    entrance.variables, entrance.package_scripts = package_activation(prefix)
+    entrance.variables |= {
+        "CONDA_PREFIX": str(prefix),
+        "CONDA_DEFAULT_ENV": place.environment,
+        "CONDA_SHLVL": "1",
+        "PYTHONNOUSERSITE": "1",
+        "ENVLOCK_EXE": str(launcher or os.path.abspath(sys.argv[0])),
+        "ENVLOCK_ENVIRONMENT": place.environment,
+        "ENVLOCK_PROJECT_ROOT": str(project.root),
+    }
+    entrance.path = [
+        str(prefix / "bin"),
+        *([str(launcher.parent)] if launcher and ":" not in str(launcher) else []),
+    ]
+    entrance.project_scripts = [str(project.root / s) for s in activation.scripts if not s.endswith((".bat", ".ps1"))]
+    for script in entrance.project_scripts:
+        if not os.path.isfile(script):
+            raise EnvlockError(f"{project.path}: activation.scripts: there is no file {script}")
+    entrance.project_variables = {name: template(value) for name, value in activation.env.items()}
+    libraries = [prefix / "lib"]
+    entrance.guarded = {}
+    if python:
+        libraries += sorted((prefix / python.site_packages).glob("nvidia/*/lib"))
+        entrance.guarded["PYTHONPATH"] = [str(prefix / python.site_packages), str(prefix / python.stdlib)]
+    for name in ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"):
+        entrance.guarded[name] = [str(folder) for folder in libraries]
+    entrance.notes = []
+    return entrance
+
+
+def _write_launchers(folder: Path) -> Path | None:
+    """An `envlock` that ignores the Python variables of whatever environment calls it."""
+    home = str(Path(__file__).parents[2])
+    start = f"import sys; sys.path.append({home!r}); from envlock.__main__ import main; main()"
+    launcher = f'#!/bin/sh\nexec {shlex.join([sys.executable, "-E", "-P", "-c", start])} "$@"\n'
+    files = {"envlock": launcher, "pip": _NO_PIP, "pip3": _NO_PIP}
+    with suppress(OSError):
+        for name, text in files.items():
+            if not (folder / name).exists() or (folder / name).read_bytes() != os.fsencode(text):
+                write_atomic(folder / name, os.fsencode(text), mode=0o755)
+        if not (folder.parent / ".gitignore").exists():
+            (folder.parent / ".gitignore").write_text("*\n")
+        return folder / "envlock"
+    return None

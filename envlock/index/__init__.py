@@ -1,0 +1,1 @@
+"""What channels and indexes offer, cached in the store."""

@@ -1,0 +1,1 @@
+"""The lock: its model, its text, and whether it is current."""

@@ -1,0 +1,47 @@
+"""Whether a lock still answers its manifest, and if not, why."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from envlock.base.errors import some
+from envlock.lockfile.model import Lock, Pins
+from envlock.project.model import Place, Request
+
+
+def stale_places(requests: dict[Place, Request], lock: Lock) -> dict[Place, str]:
+    from envlock.lockfile.soundness import faults  # Imports py-rattler.
+
+    reasons = {}
+    for place, request in requests.items():
+        pins = lock.places.get(place)
+        if pins is None:
+            reasons[place] = "it is not in the lock"
+        elif reason := "; ".join(_changes(pins, request)) or next(faults(pins), ""):
+            reasons[place] = reason
+    for place in lock.places.keys() - requests.keys():
+        reasons[place] = "it is no longer in the manifest"
+    return dict(sorted(reasons.items()))
+
+
+def _changes(pins: Pins, request: Request) -> Iterator[str]:
+    for field in msgspec.structs.fields(Request) if pins.request != request else ():
+        old, new = getattr(pins.request, field.name), getattr(request, field.name)
+        if old == new:
+            continue
+        if isinstance(old, dict):
+            old, new = (tuple(f"{key} {value}" for key, value in table.items()) for table in (old, new))
+        if not isinstance(old, tuple):
+            yield f"{field.encode_name} changed from {old or 'nothing'} to {new or 'nothing'}"
+            continue
+        added, removed = [item for item in new if item not in old], [item for item in old if item not in new]
+        parts = [f"{verb} {some(items)}" for verb, items in (("gained", added), ("lost", removed)) if items]
+        yield f"{field.encode_name} {' and '.join(parts) or 'changed order'}"
+
+
+def describe(reasons: dict[Place, str]) -> str:
+    """One line for each cause."""
+    causes: dict[str, list[str]] = {}
+    for place, reason in reasons.items():
+        causes.setdefault(reason, []).append(str(place))
+    return "\n".join(f"  {some(places, 3)}: {reason}" for reason, places in causes.items())

@@ -1,0 +1,61 @@
+"""A lock as text: sorted, with one line for each file."""
+
+import re
+from collections import defaultdict
+
+import msgspec
+
+from envlock.lockfile.lines import conda_line
+from envlock.lockfile.model import FORMAT_VERSION, CondaFile, Lock
+from envlock.project.model import Place
+
+HEADER = "# Written by envlock. After a merge conflict, run `envlock lock`."
+_BARE = re.compile(r"[A-Za-z0-9_-]+")
+
+
+def lock_text(lock: Lock) -> str:
+    lines = [HEADER, f"version = {FORMAT_VERSION}"]
+    subdirs: dict[str, dict[str, str]] = defaultdict(dict)
+    users: dict[CondaFile, list[Place]] = defaultdict(list)
+    for place, pins in sorted(lock.places.items()):
+        subdirs[place.environment][place.platform] = pins.request.subdir
+        lines += ["", f"[environments.{_key(place.environment)}.{_key(place.platform)}]"]
+        lines += [f"{key} = {_value(value)}" for key, value in msgspec.to_builtins(pins.request).items()]
+        for file in pins.conda:
+            users[file].append(place)
+    name = None
+    for file in sorted(users, key=lambda file: (file.name, file.key)):
+        if file.name != name:
+            name = file.name
+            lines += ["", f"[conda.{_key(name)}]"]
+        line = conda_line(file, _used_in(users[file], file.subdir, subdirs))
+        lines.append(f"{_key(file.key)} = {_value(msgspec.to_builtins(line))}")
+    return "\n".join(lines) + "\n"
+
+
+def platforms_for(subdir: str, platforms: dict[str, str]) -> list[str]:
+    """The platforms that a bare environment name stands for, on a file of this subdir."""
+    return [name for name, own in platforms.items() if subdir in (own, "noarch")]
+
+
+def _used_in(places: list[Place], subdir: str, subdirs: dict[str, dict[str, str]]) -> tuple[str, ...]:
+    platforms = defaultdict(list)
+    for place in places:
+        platforms[place.environment].append(place.platform)
+    names = []
+    for name, used in platforms.items():
+        names += [name] if used == platforms_for(subdir, subdirs[name]) else [f"{name}@{p}" for p in used]
+    return tuple(names)
+
+
+def _key(key: str) -> str:
+    return key if _BARE.fullmatch(key) else _value(key)
+
+
+def _value(value: object) -> str:
+    # tomlkit is too slow for thousands of lines, and a JSON scalar is a TOML one but for DEL.
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{_key(key)} = {_value(item)}" for key, item in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_value, value)) + "]"
+    return msgspec.json.encode(value).decode().replace("\x7f", "\\u007f")

@@ -1,0 +1,96 @@
+"""Fetching an address: mirrors, local files, and HTTP when it comes to that."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from envlock.base.errors import EnvlockError
+from envlock.base.settings import Settings
+from envlock.net.credentials import Credentials, is_under
+from envlock.net.transfer import FetchError, Reply, Transfer
+from envlock.net.urls import channel_url, local_path, location_url
+
+if TYPE_CHECKING:
+    from envlock.net.http import Http
+
+
+class Client:
+    def __init__(self, settings: Settings, offline: bool = False, spelled: Iterable[str] = ()) -> None:
+        self.settings = settings
+        self.offline = offline
+        self.credentials = Credentials(settings.tokens)
+        for url in spelled:
+            self.credentials.learn(url)
+        self._mirrors = {
+            channel_url(origin, Path.home()): [
+                location_url(self.credentials.learn(mirror), Path.home())
+                for mirror in ([mirrors] if isinstance(mirrors, str) else mirrors)
+            ]
+            for origin, mirrors in settings.mirrors.items()
+        }
+        self._http: Http | None = None
+        self._opening = threading.Lock()
+
+    def addresses(self, url: str) -> list[str]:
+        """Where to ask for `url`, in order."""
+        for origin in sorted(self._mirrors, key=len, reverse=True):
+            if is_under(url, origin) and self._mirrors[origin]:
+                return [mirror + url[len(origin) :] for mirror in self._mirrors[origin]]
+        return [url]
+
+    def get(self, urls: Sequence[str], transfer: Transfer, check: Callable[[], None] = lambda: None) -> Reply:
+        """Fill the transfer's sink from the first address whose bytes pass `check`."""
+        failures: list[FetchError] = []
+        for address in [address for url in urls for address in self.addresses(url)]:
+            try:
+                reply = self.get_from(address, transfer)
+                check()
+            except FetchError as error:
+                failures.append(error)
+            else:
+                return reply
+        if not failures:
+            raise FetchError("no address is known for this file", status=404)
+        # "Not here" from one mirror must not hide why another failed.
+        raise next((error for error in failures if not error.missing), failures[0])
+
+    def get_from(self, address: str, transfer: Transfer) -> Reply:
+        if path := local_path(address):
+            return _copy(path, address, transfer)
+        return self.http(address).get(address, transfer)
+
+    def http(self, address: str) -> "Http":
+        if not address.startswith(("http://", "https://")):
+            raise EnvlockError(f"cannot fetch {address}", "use an http, https or file address")
+        if self.offline:
+            raise FetchError(f"{address} is not in the store, and envlock is offline", "run it online once")
+        with self._opening:
+            if self._http is None:
+                from envlock.net.http import Http  # httpx takes 80 ms to import.
+
+                self._http = Http(self.settings.network, self.credentials)
+            return self._http
+
+    def close(self) -> None:
+        if self._http:
+            self._http.close()
+            self._http = None
+
+
+def _copy(path: Path, address: str, transfer: Transfer) -> Reply:
+    try:
+        file: BinaryIO = path.open("rb")
+    except OSError as error:
+        status = 403 if isinstance(error, PermissionError) else 404
+        raise FetchError(f"cannot read {path}: {error.strerror}", status=status) from None
+    with file:
+        stat = os.fstat(file.fileno())
+        tag = f"{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
+        if transfer.headers.get("If-None-Match") == tag:
+            return Reply(304, address, {"etag": tag})
+        transfer.restart()
+        while chunk := file.read(1 << 20):
+            transfer.write(chunk, address)
+    return Reply(200, address, {"etag": tag})

@@ -1,0 +1,120 @@
+"""HTTP with retries, back-off and resume."""
+
+import os
+import random
+import ssl
+import time
+
+import httpx
+import truststore
+
+from envlock import __version__
+from envlock.base.errors import EnvlockError
+from envlock.base.settings import Network
+from envlock.net.credentials import Credentials
+from envlock.net.transfer import FetchError, Reply, Transfer
+from envlock.net.urls import without_secrets
+
+_PASSING = (408, 413, 429, 500, 502, 503, 504)
+_LONGEST_WAIT = 30
+_SLOWEST_BYTES_A_SECOND = 1024
+_AUTH_HINT = "give credentials in ~/.netrc, or under [tokens] in your settings"
+
+
+class _Retry(Exception):
+    def __init__(self, reason: str, wait: float = 0, status: int = 0) -> None:
+        self.reason, self.wait, self.status = reason, wait, status
+
+
+class Http:
+    def __init__(self, network: Network, credentials: Credentials) -> None:
+        self._network = network
+        self._credentials = credentials
+        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
+            if os.path.isfile(bundle := os.environ.get(variable, "")):
+                context.load_verify_locations(bundle)
+                break
+        try:
+            # httpx drops the Authorization header when a redirect leaves the origin.
+            self._client = httpx.Client(
+                verify=context,
+                follow_redirects=True,
+                timeout=httpx.Timeout(network.timeout, pool=None),
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),
+                headers={"User-Agent": f"envlock/{__version__}"},
+            )
+        except (ValueError, ImportError, httpx.InvalidURL) as error:
+            raise EnvlockError(f"cannot use the proxy: {error}", "check https_proxy and all_proxy") from None
+
+    def get(self, url: str, transfer: Transfer) -> Reply:
+        failures = 0
+        furthest = transfer.size
+        while True:
+            try:
+                return self._attempt(url, transfer)
+            except _Retry as retry:
+                # A download that keeps gaining ground has not failed.
+                gained = transfer.resume and transfer.size > furthest + (1 << 20)
+                furthest = max(furthest, transfer.size)
+                failures = 0 if gained else failures + 1
+                if failures > self._network.retries:
+                    hint = "check the network and try again; --offline works from the store alone"
+                    raise FetchError(f"cannot fetch {url}: {retry.reason}", hint, retry.status) from None
+                back_off = 0.1 * 2**failures * random.uniform(1, 1.5)
+                time.sleep(min(max(retry.wait, back_off), _LONGEST_WAIT))
+
+    def _attempt(self, url: str, transfer: Transfer) -> Reply:
+        try:
+            address, headers = self._credentials.apply(url)
+            headers |= transfer.headers
+            if transfer.resume:
+                headers["Accept-Encoding"] = "identity"
+                if transfer.size:
+                    headers["Range"] = f"bytes={transfer.size}-"
+            with self._client.stream("GET", address, headers=headers) as response:
+                self._receive(url, response, transfer)
+                final = without_secrets(str(response.url)) if response.history else url
+                return Reply(response.status_code, final, response.headers)
+        except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects, ValueError) as error:
+            raise FetchError(f"cannot fetch {url}: {type(error).__name__}", "check the address") from None
+        except httpx.HTTPError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                hint = "add its authority to the system's certificates, or name a bundle in SSL_CERT_FILE"
+                raise FetchError(f"cannot fetch {url}: its certificate is not trusted", hint) from None
+            raise _Retry(without_secrets(str(error)) or type(error).__name__) from None
+
+    def _receive(self, url: str, response: httpx.Response, transfer: Transfer) -> None:
+        status = response.status_code
+        if status == 304:
+            return
+        if transfer.resume and transfer.size and status in (206, 416):
+            if not response.headers.get("content-range", "").startswith(f"bytes {transfer.size}-"):
+                transfer.restart()
+                raise _Retry("the server resumed at the wrong place")
+        else:
+            _check_status(url, response)
+            transfer.restart()
+        window_start, window_size = time.monotonic(), transfer.size
+        for chunk in response.iter_raw() if transfer.resume else response.iter_bytes():
+            transfer.write(chunk, url)
+            if (spent := time.monotonic() - window_start) > self._network.timeout:
+                if transfer.size - window_size < spent * _SLOWEST_BYTES_A_SECOND:
+                    raise _Retry("the server sends almost nothing")
+                window_start, window_size = time.monotonic(), transfer.size
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _check_status(url: str, response: httpx.Response) -> None:
+    status = response.status_code
+    reason = f"the server answered {status} {httpx.codes.get_reason_phrase(status)}"
+    if status in _PASSING:
+        wait = response.headers.get("retry-after", "")
+        raise _Retry(reason, int(wait) if wait.isdecimal() else 0, status)
+    if not response.is_success:
+        length = response.headers.get("content-length", "")
+        if length.isdecimal() and int(length) < 1 << 16:
+            response.read()  # Keeps the connection for the next request.
+        raise FetchError(f"cannot fetch {url}: {reason}", _AUTH_HINT if status in (401, 403) else "", status)

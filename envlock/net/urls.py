@@ -1,0 +1,53 @@
+"""Addresses. Inside envlock they hold no secrets; the client adds those as it sends."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import quote, unquote, urlsplit
+
+from envlock.base.errors import EnvlockError
+
+# The user `git` of an ssh address is no secret, and is needed to connect.
+_USERINFO = re.compile(r"(?<=://)(?!git@)[^/\s]*@")
+_CONDA_TOKEN = re.compile(r"(https?://[^/\s]+(?:/conda)?)/t/[^/\s]+(?=/)")
+_SECRET_PARAMETER = re.compile(
+    r"(?<=[?&])[\w.-]*(?:token|key|sig|signature|password|secret|credential|auth)=[^&#\s]*&?", re.IGNORECASE
+)
+_DANGLING = re.compile(r"(://[^\s?]*)(?:\?|(\?\S*?)&)(?=$|[#\s])")
+
+
+def without_secrets(text: str) -> str:
+    """Any text, less the passwords and tokens of the addresses in it."""
+    if "://" not in text:
+        return text
+    text = _SECRET_PARAMETER.sub("", _CONDA_TOKEN.sub(r"\1", _USERINFO.sub("", text)))
+    return _DANGLING.sub(lambda match: match[1] + (match[2] or ""), text)
+
+
+def is_folder(location: str) -> bool:
+    return location.startswith((".", "/", "~", "file:"))
+
+
+def location_url(location: str, root: Path) -> str:
+    """The URL of a place that a manifest gives as a URL, or as a path from `root`."""
+    if "://" in location:
+        return without_secrets(location).rstrip("/")
+    return Path(os.path.normpath(root / os.path.expanduser(location))).as_uri()
+
+
+def channel_url(channel: str, root: Path) -> str:
+    if "://" in channel or is_folder(channel):
+        return location_url(channel, root)
+    from rattler import Channel
+
+    if not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", channel):
+        raise EnvlockError(f"{channel!r} is not a channel", "give a name, a URL or a folder such as ./channel")
+    return Channel(channel).base_url.rstrip("/")
+
+
+def local_path(url: str) -> Path | None:
+    return Path(unquote(urlsplit(url).path)) if url.startswith("file:") else None
+
+
+def child_url(url: str, *names: str) -> str:
+    return "/".join([url.rstrip("/"), *(quote(name, safe="/+!=,") for name in names)])

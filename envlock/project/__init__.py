@@ -1,0 +1,1 @@
+"""The manifest: finding, reading, expanding and editing it."""

@@ -1,0 +1,116 @@
+"""Combining features into an environment, by pixi's rules."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+import msgspec
+
+from envlock.base.errors import EnvlockError, did_you_mean
+from envlock.project import platforms
+from envlock.project.model import Environment, Request
+from envlock.project.schema import Activation, Channel, CondaSpec, Feature, Target, Workspace
+from envlock.project.specs import channel_text, spec_text, split_channel
+
+T = TypeVar("T")
+
+
+class Recipe(msgspec.Struct, frozen=True):
+    """An environment before its features are combined. Earlier features win."""
+
+    name: str
+    features: list[Feature]
+    axes: dict[str, str] = {}
+    requires: list[str] = []
+    solve_group: str | None = None
+
+
+def compose(recipe: Recipe, workspace: Workspace, exclude_newer: str | None) -> Environment:
+    features = recipe.features
+    channels = _channels([*(channel for f in features for channel in f.channels), *workspace.channels])
+    priority = _agreed((f.channel_priority for f in features), "channel-priority", recipe.name)
+    strategy = next(filter(None, (f.solve_strategy for f in features)), workspace.solve_strategy)
+    requests, activations = {}, {}
+    for name, (subdir, stated) in _platforms(recipe, workspace).items():
+        layers = [targets_of(feature, name, subdir) for feature in features]
+        requires = {*recipe.requires, *(spec for targets in layers for spec in _requires(targets))}
+        constraints = {spec for targets in layers for spec in _specs(t.constraints for t in targets)}
+        _check_channels(requires | constraints, channels)
+        system = [platforms.stated(feature.system_requirements) for feature in features]
+        requests[name] = Request(
+            subdir=subdir,
+            axes=recipe.axes,
+            channels=channels,
+            requires=tuple(sorted(requires)),
+            constraints=tuple(sorted(constraints)),
+            system=platforms.system_for(subdir, system, stated),
+            channel_priority=priority or workspace.channel_priority or "strict",
+            solve_strategy=strategy or "highest",
+            exclude_newer=exclude_newer,
+            solve_group=recipe.solve_group,
+        )
+        activations[name] = _activation(layers)
+    return Environment(recipe.name, recipe.axes, requests, activations)
+
+
+def targets_of(feature: Feature, platform: str, subdir: str) -> list[Target]:
+    """A feature's tables for a platform, the one that wins last."""
+    names = platforms.selectors(platform, subdir)
+    return [feature, *(feature.target[name] for name in names if name in feature.target)]
+
+
+def _platforms(recipe: Recipe, workspace: Workspace) -> dict[str, tuple[str, dict[str, str]]]:
+    listed = {platforms.name_of(p): (platforms.subdir_of(p), platforms.stated(p)) for p in workspace.platforms}
+    chosen: dict[str, tuple[str, dict[str, str]]] | None = None
+    for feature in recipe.features:
+        if feature.platforms is None:
+            continue
+        own = {}
+        for entry in feature.platforms:
+            wanted = platforms.name_of(entry)
+            names = [wanted] if wanted in listed else [n for n in listed if listed[n][0] == wanted]
+            for name in names or [wanted]:
+                subdir, stated = listed.get(name) or (platforms.subdir_of(entry), {})
+                own[name] = subdir, stated | platforms.stated(entry)
+        chosen = own if chosen is None else {n: (s, own[n][1] | v) for n, (s, v) in chosen.items() if n in own}
+    if chosen == {}:
+        raise EnvlockError(f"the features of {recipe.name} have no platform in common")
+    return chosen or listed
+
+
+def _channels(entries: Sequence[str | Channel]) -> tuple[str, ...]:
+    tables = [Channel(entry) if isinstance(entry, str) else entry for entry in entries]
+    tables.sort(key=lambda table: -table.priority)
+    return tuple(dict.fromkeys(channel_text(table.channel) for table in tables))
+
+
+def _check_channels(specs: Iterable[str], channels: tuple[str, ...]) -> None:
+    for spec in sorted(specs):
+        channel = split_channel(spec)[0]
+        if channel and channel not in channels:
+            hint = did_you_mean(channel, channels, "add it to channels")
+            raise EnvlockError(f"{spec} names a channel that is not listed", hint)
+
+
+def _requires(targets: list[Target]) -> list[str]:
+    return _specs(table for t in targets for table in (t.dependencies, t.host_dependencies, t.build_dependencies))
+
+
+def _specs(tables: Iterable[dict[str, str | CondaSpec]]) -> list[str]:
+    return list({name.lower(): spec_text(name, spec) for t in tables for name, spec in t.items()}.values())
+
+
+def _agreed(values: Iterable[T | None], key: str, environment: str) -> T | None:
+    given = {value for value in values if value is not None}
+    if len(given) > 1:
+        raise EnvlockError(f"the features of {environment} set {key} differently", "set it in one place")
+    return given.pop() if given else None
+
+
+def _activation(layers: list[list[Target]]) -> Activation:
+    scripts: list[str] = []
+    variables: dict[str, str] = {}
+    for targets in reversed(layers):
+        scripts += next((t.activation.scripts for t in reversed(targets) if t.activation.scripts), [])
+        for target in targets:
+            variables |= target.activation.env
+    return Activation(list(dict.fromkeys(scripts)), variables)

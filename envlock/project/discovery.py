@@ -1,0 +1,27 @@
+"""Finding the manifest. The fast path imports this, so it uses `os` alone."""
+
+import os
+
+MANIFEST_NAMES = ("envlock.toml", "pixi.toml", "pyproject.toml")
+
+
+def manifest_in(folder: str) -> str | None:
+    for name in MANIFEST_NAMES:
+        path = os.path.join(folder, name)
+        if os.path.isfile(path) and (name != "pyproject.toml" or _has_our_table(path)):
+            return path
+    return None
+
+
+def find_manifest(folder: str) -> str | None:
+    while not (path := manifest_in(folder)):
+        folder, name = os.path.split(folder)
+        if not name:
+            return None
+    return path
+
+
+def _has_our_table(path: str) -> bool:
+    with open(path, "rb") as file:
+        lines = [line.partition(b"#")[0].translate(None, b" \t\"'\0") for line in file]
+    return any(b"tool.envlock" in line or b"tool.pixi" in line for line in lines)

@@ -1,0 +1,95 @@
+"""Reading a manifest into a project."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from envlock.base import report
+from envlock.base.errors import EnvlockError, did_you_mean
+from envlock.base.files import read_text
+from envlock.base.schema import convert, parse_toml
+from envlock.net.urls import without_secrets
+from envlock.project import matrix, schema
+from envlock.project.compose import Recipe, compose
+from envlock.project.dates import cutoff_text
+from envlock.project.discovery import find_manifest
+from envlock.project.model import Project
+from envlock.project.validation import check_manifest, check_name, located
+
+
+def load_project(folder: Path) -> Project:
+    found = find_manifest(str(folder.resolve()))
+    if not found:
+        raise EnvlockError(f"there is no manifest in {folder.resolve()} or above it", "run `envlock init`")
+    return parse_project(Path(found), read_text(Path(found)))
+
+
+def table_keys(path: Path, document: dict[str, Any]) -> tuple[str, ...]:
+    """Where in the file envlock's tables are."""
+    if path.name != "pyproject.toml":
+        return ()
+    tools = document.get("tool")
+    for name in ("envlock", "pixi"):
+        if isinstance(tools, dict) and name in tools:
+            return "tool", name
+    raise EnvlockError(f"{path} has no [tool.envlock] table", "run `envlock init`")
+
+
+def parse_project(path: Path, text: str) -> Project:
+    document = parse_toml(text, str(path))
+    document.pop("$schema", None)
+    keys = table_keys(path, document)
+    table = document["tool"][keys[1]] if keys else document
+    manifest = convert(table, schema.Manifest, str(path), ".".join(keys), schema.UNSUPPORTED)
+    with located(str(path)):
+        workspace = manifest.workspace or manifest.project
+        if not workspace or (manifest.workspace and manifest.project):
+            hint = 'it holds channels = ["conda-forge"] and platforms = ["linux-64"]'
+            raise EnvlockError("there must be one [workspace] table", hint)
+        check_manifest(manifest, workspace)
+        cutoff = cutoff_text(workspace.exclude_newer)
+        environments = {recipe.name: compose(recipe, workspace, cutoff) for recipe in _recipes(manifest)}
+    secret_urls = [text for text in _strings(table) if without_secrets(text) != text]
+    return Project(path, text, manifest, workspace, environments, secret_urls)
+
+
+def _recipes(manifest: schema.Manifest) -> list[Recipe]:
+    features = manifest.feature
+    default = schema.Feature(**{key: getattr(manifest, key) for key in schema.Shared.__struct_fields__})
+    cells = matrix.expand(manifest.matrix) if manifest.matrix else []
+    used = {name for cell in cells for name in cell.features}
+    recipes = {
+        cell.name: Recipe(
+            cell.name,
+            [*(features[n] for n in cell.features if n in features), default],
+            cell.axes,
+            cell.requires,
+        )
+        for cell in cells
+    } or {"default": Recipe("default", [default])}
+    for name, entry in manifest.environments.items():
+        table = schema.Environment(features=entry) if isinstance(entry, list) else entry
+        with located(f"environments.{name}"):
+            check_name(name)
+            if cells and name in recipes:
+                raise EnvlockError("the matrix has a cell of this name", f"add to it with [feature.{name}]")
+            for feature in table.features:
+                if feature not in features and feature != "default":
+                    hint = did_you_mean(feature, features, f"add [feature.{feature}]")
+                    raise EnvlockError(f"there is no feature named {feature}", hint)
+        used.update(table.features)
+        chosen = [table, *(features.get(feature, default) for feature in table.features)]
+        chosen += [] if table.no_default_feature else [default]
+        recipes[name] = Recipe(name, chosen, solve_group=table.solve_group)
+    for name in features:
+        if name not in used:
+            report.warn(f"no environment uses [feature.{name}]; {did_you_mean(name, used, 'it has no effect')}")
+    return list(recipes.values())
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)

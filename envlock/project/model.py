@@ -1,0 +1,74 @@
+"""A loaded project: what each of its environments asks for."""
+
+from pathlib import Path
+
+import msgspec
+
+from envlock.base.errors import EnvlockError, did_you_mean, some
+from envlock.base.schema import Table
+from envlock.project.schema import Activation, ChannelPriority, Manifest, SolveStrategy, Workspace
+
+
+class Request(Table, frozen=True):
+    """All that decides one environment's pins on one platform. The lock keeps a copy."""
+
+    subdir: str
+    axes: dict[str, str] = {}
+    channels: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
+    system: dict[str, str] = {}
+    channel_priority: ChannelPriority = "strict"
+    solve_strategy: SolveStrategy = "highest"
+    exclude_newer: str | None = None
+    solve_group: str | None = None
+
+
+class Place(msgspec.Struct, frozen=True, order=True):
+    """An environment on a platform."""
+
+    environment: str
+    platform: str
+
+    def __str__(self) -> str:
+        return f"{self.environment} ({self.platform})"
+
+
+class Environment(msgspec.Struct, frozen=True):
+    name: str
+    axes: dict[str, str]
+    requests: dict[str, Request]
+    activations: dict[str, Activation]
+
+
+class Project(msgspec.Struct, frozen=True):
+    path: Path
+    text: str
+    manifest: Manifest
+    workspace: Workspace
+    environments: dict[str, Environment]
+    secret_urls: list[str]
+
+    @property
+    def root(self) -> Path:
+        return self.path.parent
+
+    @property
+    def name(self) -> str:
+        return self.workspace.name or self.root.name
+
+    @property
+    def lock_path(self) -> Path:
+        return self.root / self.workspace.lockfile
+
+    def requests(self) -> dict[Place, Request]:
+        return {
+            Place(name, platform): request
+            for name, environment in self.environments.items()
+            for platform, request in environment.requests.items()
+        }
+
+    def unknown(self, name: str) -> EnvlockError:
+        known = f"it has {some(self.environments, 12)}"
+        hint = did_you_mean(name, self.environments, known)
+        return EnvlockError(f"{self.path.name} has no environment named {name}", hint)

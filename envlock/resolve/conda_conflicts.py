@@ -1,0 +1,79 @@
+"""Saying in a few lines why conda requirements have no answer."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from rattler import Version
+
+from envlock.base.errors import EnvlockError, did_you_mean, some
+from envlock.lockfile.model import CondaFile
+from envlock.lockfile.soundness import satisfies
+from envlock.project.specs import spec_name
+from envlock.resolve.conda_solver import CondaSolver, NoSolution, python_of
+
+_TREE_LINES = 6
+
+
+class Conflict(EnvlockError):
+    """Requirements that cannot be met together. The message's first line is the cause."""
+
+    def __init__(self, message: str, hint: str = "", specs: Sequence[str] = ()) -> None:
+        super().__init__(message, hint)
+        self.specs = specs
+
+
+def explain(solver: CondaSolver, specs: Sequence[str], failure: NoSolution) -> Conflict:
+    for spec in specs:
+        if not spec.startswith("__") and (conflict := _unmatched(solver, spec, specs)):
+            return conflict
+    core, account = list(specs), str(failure)
+    # Python goes last: while it is there, each trial has far fewer records to read.
+    for spec in sorted(specs, key=lambda spec: spec_name(spec) == "python"):
+        rest = [other for other in core if other != spec]
+        try:
+            solver.solve(rest)
+        except NoSolution as smaller:
+            core, account = rest, str(smaller)
+    bounds = [spec for spec in solver.request.constraints if spec_name(spec) in account]
+    named = " and ".join([*core, *(f"the constraint {spec}" for spec in bounds)])
+    cause = f"{named} cannot be installed" + (" together" if len(core) + len(bounds) > 1 else "")
+    hint = "loosen one of these, or remove it"
+    if system := re.search(r"__(cuda|glibc|osx|linux)\b", account):
+        key = {"glibc": "libc", "osx": "macos"}.get(system[1], system[1])
+        hint = f"if your machines have it, raise {key} under [system-requirements]; else {hint}"
+    return Conflict("\n".join([cause, *_shortened(account)]), hint, core)
+
+
+def _unmatched(solver: CondaSolver, spec: str, specs: Sequence[str]) -> Conflict | None:
+    name = spec_name(spec)
+    if not solver.owners(name):
+        known = (known for subdir in solver.subdirs for known in subdir.names)
+        hint = did_you_mean(name, known, "check its name and the channels; for PyPI use `envlock add --pypi`")
+        return Conflict(f"there is no package named {name} in {some(solver.request.channels)}", hint, [spec])
+    files = solver.offered(name)
+    if not any(satisfies(file, spec) for file in files):
+        before = f" before {solver.request.exclude_newer}" if solver.cutoff else ""
+        hint = f"the newest versions are {newest(files)}" if files else "move exclude-newer"
+        if (exact := re.fullmatch(r"\S+ ([\d.]+)", spec)) and any(satisfies(f, f"{spec}.*") for f in files):
+            hint = f'"{exact[1]}" means that version exactly; write "{exact[1]}.*"'
+        return Conflict(f"no version of {name}{before} matches {spec}", hint, [spec])
+    python = python_of(specs)
+    files = solver.offered(name, python)
+    if python and name != "python" and not any(satisfies(file, spec) for file in files):
+        hint = f"for that Python it has {newest(files)}" if files else "use another Python"
+        return Conflict(f"{spec} has no build for python {python}", hint, [spec, f"python {python}.*"])
+    return None
+
+
+def newest(files: Iterable[CondaFile]) -> str:
+    return ", ".join(sorted({file.version for file in files}, key=Version, reverse=True)[:5])
+
+
+def _shortened(account: str) -> list[str]:
+    """The first branch of the solver's tree, which runs from a requirement to a clash."""
+    lines = [line.strip(" │├└─") for line in account.splitlines()[1:] if line.strip()] or [account.strip()]
+    end = next((i for i, line in enumerate(lines) if re.search("conflicts with|no candidates", line)), len(lines))
+    chain = lines[: end + 1]
+    if len(chain) > _TREE_LINES:
+        chain = [*chain[:2], "...", *chain[3 - _TREE_LINES :]]
+    return [f"  {line if len(line) < 160 else line[:70] + ' ... ' + line[-80:]}" for line in chain]

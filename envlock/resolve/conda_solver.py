@@ -1,0 +1,184 @@
+"""One request's conda packages, solved by py-rattler over the records that could be chosen."""
+
+import asyncio
+import atexit
+import re
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import timedelta
+
+import msgspec
+import rattler
+from rattler.exceptions import SolverError
+
+from envlock.base.errors import EnvlockError
+from envlock.index.conda_channels import Channels, Subdir
+from envlock.index.conda_records import Record, line_of, parse_lines
+from envlock.lockfile.model import CondaFile
+from envlock.project.dates import cutoff
+from envlock.project.matching import match_spec
+from envlock.project.model import Request
+from envlock.project.platforms import virtual_packages
+from envlock.project.specs import spec_name, split_channel
+
+TIME_LIMIT = timedelta(minutes=3)
+_PYTHON_PIN = re.compile(r"python (?:=|==)?(\d\.\d+)(?:\.\d+)?(?:\.?\*)?(?: |$)")
+Only = Mapping[str, Sequence[CondaFile]]
+
+# py-rattler's threads touch the interpreter just after a solve returns, and crash it if it is
+# shutting down by then. The command leaves through os._exit; this covers other programs.
+atexit.register(time.sleep, 0.1)
+
+
+class NoSolution(Exception):
+    """The solver's own account of a conflict."""
+
+
+class CondaSolver:
+    def __init__(self, channels: Channels, request: Request) -> None:
+        self.request = request
+        self._channels = channels
+        self._subdirs: list[Subdir] | None = None
+        named = [*request.requires, *request.constraints]
+        self._channel_of = {spec_name(spec): channel for spec in named if (channel := split_channel(spec)[0])}
+        self.cutoff = cutoff(request.exclude_newer) if request.exclude_newer else None
+
+    @property
+    def subdirs(self) -> list[Subdir]:
+        if self._subdirs is None:
+            self._subdirs = self._channels.subdirs(self.request.channels, self.request.subdir)
+        return self._subdirs
+
+    def owners(self, name: str) -> list[Subdir]:
+        """The subdirs that may supply a package."""
+        having = [subdir for subdir in self.subdirs if name in subdir.names]
+        channel = self._channel_of.get(name)
+        if not channel and having and self.request.channel_priority == "strict":
+            channel = having[0].channel
+        return [subdir for subdir in having if channel in (None, subdir.channel)]
+
+    def offered(self, name: str, python: str = "") -> list[CondaFile]:
+        """Every file of a package that the cutoff allows, and that is not for another Python."""
+        return [
+            record.file(subdir.channel, subdir.name, filename)
+            for subdir in self.owners(name)
+            for group in subdir.groups(name)
+            if not python or group.python in ("", python)
+            for filename, record in parse_lines(group.lines).items()
+            if self._is_old_enough(record) and (record.sha256 or record.md5)
+        ]
+
+    def _is_old_enough(self, record: Record) -> bool:
+        return not self.cutoff or ((published := record.published()) is not None and published <= self.cutoff)
+
+    def refreshed(self, pin: CondaFile) -> CondaFile | None:
+        """A pin with its channel's present metadata, or None if the request now rules it out."""
+        owners = self.owners(pin.name)
+        allowed = {subdir.channel for subdir in owners} or self.request.channels
+        if pin.channel not in allowed or pin.subdir not in (self.request.subdir, "noarch"):
+            return None
+        for subdir in owners:
+            if (subdir.channel, subdir.name) == (pin.channel, pin.subdir) and (
+                record := subdir.record(pin.name, pin.filename)
+            ):
+                if not self._is_old_enough(record):
+                    return None
+                current = record.file(pin.channel, pin.subdir, pin.filename)
+                # A file that was replaced under its name keeps its locked hash until --update.
+                same = current.sha256 == pin.sha256 if pin.sha256 else current.md5 == pin.md5
+                return current if same else pin
+        return pin
+
+    def solve(
+        self,
+        specs: Sequence[str],
+        constraints: Sequence[str] = (),
+        only: Only | None = None,
+        prefer: Iterable[CondaFile] = (),
+    ) -> tuple[CondaFile, ...]:
+        """`only` replaces the channels' files for its names; `prefer` is kept where it can be."""
+        only = only or {}
+        preferred = [file for file in prefer if file.name not in only]
+        known = {file.key: file for files in (*only.values(), preferred) for file in files}
+        favoured = self._sparse(self._lines(preferred))
+        pool = self._pool([*specs, *(spec for file in preferred for spec in file.depends)], python_of(specs), only)
+        virtual = [
+            rattler.GenericVirtualPackage(
+                rattler.PackageName(name), rattler.Version(version), rattler.BuildString(build)
+            )
+            for name, version, build in virtual_packages(self.request.subdir, self.request.system)
+        ]
+        try:
+            records = asyncio.run(
+                rattler.solve_with_sparse_repodata(
+                    [match_spec(spec) for spec in specs],
+                    self._sparse(pool),
+                    locked_packages=[record for sparse in favoured for record in sparse.load_all_records()],
+                    virtual_packages=virtual,
+                    timeout=TIME_LIMIT,
+                    channel_priority=rattler.ChannelPriority.Disabled,  # `owners` has applied it.
+                    exclude_newer=self.cutoff,
+                    strategy=self.request.solve_strategy,
+                    constraints=[match_spec(spec) for spec in (*self.request.constraints, *constraints)],
+                )
+            )
+        except SolverError as error:
+            if "cancelled" in str(error)[:200].lower():
+                raise EnvlockError(f"gave up on {', '.join(specs)} after {TIME_LIMIT}", "narrow the versions") from None
+            raise NoSolution(str(error)) from None
+        except OSError as error:
+            raise EnvlockError(f"a channel holds an invalid record: {error}") from None
+        return tuple(sorted((self._file(record, known) for record in records), key=lambda file: file.name))
+
+    def _pool(self, specs: Iterable[str], python: str, only: Only) -> dict[tuple[str, str], list[bytes]]:
+        """Records by channel and subdir. Leaving out other Pythons' builds halves the solve."""
+        pool: dict[tuple[str, str], list[bytes]] = defaultdict(list)
+        seen: set[str] = set()
+        level = set(map(spec_name, specs))
+        while level:
+            seen |= level
+            names, level = sorted(name for name in level if not name.startswith("__")), set()
+            free = {name: self.owners(name) for name in names if name not in only}
+            for subdir in self.subdirs if free else ():
+                subdir.prefetch(name for name, owners in free.items() if subdir in owners)
+            for name in names:
+                for file in only.get(name, ()):
+                    pool[file.channel, file.subdir].append(line_of(file))
+                    level.update(map(spec_name, file.depends))
+                for subdir in free.get(name, ()):
+                    for group in subdir.groups(name):
+                        if not python or group.python in ("", python):
+                            pool[subdir.channel, subdir.name].append(group.lines)
+                            level.update(group.needs)
+            level -= seen
+        return pool
+
+    def _lines(self, files: Iterable[CondaFile]) -> dict[tuple[str, str], list[bytes]]:
+        lines = defaultdict(list)
+        for file in files:
+            lines[file.channel, file.subdir].append(line_of(file))
+        return lines
+
+    def _sparse(self, pool: Mapping[tuple[str, str], list[bytes]]) -> list[rattler.SparseRepoData]:
+        # A channel goes by its position, so that no address reaches the solver or its messages.
+        return [
+            rattler.SparseRepoData.from_bytes(
+                rattler.Channel(f"file:///{position}"), subdir, b'{"packages.conda":{%b}}' % b",".join(lines)
+            )
+            for position, channel in enumerate(self.request.channels)
+            for subdir in (self.request.subdir, "noarch")
+            if (lines := pool.get((channel, subdir)))
+        ]
+
+    def _file(self, record: rattler.RepoDataRecord, known: Mapping[str, CondaFile]) -> CondaFile:
+        position, subdir = record.url.split("/")[3:5]
+        channel = self.request.channels[int(position)]
+        return known.get(f"{channel}/{subdir}/{record.file_name}") or msgspec.json.decode(
+            record.to_json(), type=Record
+        ).file(channel, subdir, record.file_name)
+
+
+def python_of(specs: Iterable[str]) -> str:
+    """The one minor version of Python that `specs` allow, or ""."""
+    return next((match[1] for spec in specs if (match := _PYTHON_PIN.match(spec))), "")

@@ -1,0 +1,88 @@
+"""Measuring the store, and removing what nothing uses."""
+
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from envlock.base import workers
+from envlock.base.files import remove
+from envlock.store import leases, records
+from envlock.store.roots import environments_in_use, read_roots
+from envlock.store.store import KINDS, Store
+
+# What can be fetched or worked out again, and goes once it is old.
+CACHES = ("index", "memos", "partial")
+
+
+class Collection(msgspec.Struct):
+    objects: list[str]
+    bytes: int
+
+
+def disk_usage(paths: Iterable[Path], freed: bool = False) -> int:
+    """Bytes on disk, a hard-linked file once. With `freed`, only files that have no other link."""
+    seen: dict[int, int] = {}
+    total = 0
+    waiting = [str(path) for path in paths]
+    while waiting:
+        path = waiting.pop()
+        with suppress(FileNotFoundError, PermissionError):
+            stat = os.lstat(path)
+            is_folder = stat.st_mode & 0o170000 == 0o040000
+            count = seen[stat.st_ino] = seen.get(stat.st_ino, 0) + 1
+            if count == (stat.st_nlink if freed and not is_folder else 1):
+                total += stat.st_blocks * 512
+            if is_folder:
+                waiting += [f"{path}/{name}" for name in os.listdir(path)]
+    return total
+
+
+def collect(store: Store, dry_run: bool = False) -> Collection:
+    if dry_run:
+        names = _garbage(store)
+        return Collection(_only_objects(names), disk_usage(map(store.path, names), freed=True))
+    with store.scratch() as bin_folder:
+        bin_folder.mkdir()
+        with store.lease().sweeping() as marker:
+            names = _garbage(store)
+            for number, name in enumerate(names):
+                store.retire(name, bin_folder / str(number))
+                if number % 100 == 0:
+                    marker.touch()
+        # Out of sight, it can be deleted while others go on.
+        size = disk_usage(bin_folder.iterdir(), freed=True)
+        workers.in_threads(remove, bin_folder.iterdir(), 4)
+    return Collection(_only_objects(names), size)
+
+
+def _only_objects(names: list[str]) -> list[str]:
+    return [name for name in names if name.startswith(KINDS)]
+
+
+def _garbage(store: Store) -> list[str]:
+    # In the order in which a command passes its claim on: lease, project link, running program.
+    live = leases.held_objects(store.path("work"))
+    roots = read_roots(store)
+    live.update(name for root in roots.values() if root for name in root.objects)
+    live.update(environments_in_use(store))
+    waiting = list(live)
+    while waiting:
+        with suppress(records.Unreadable):
+            refs = set(records.read_record(store.path(waiting.pop())).refs) - live
+            live |= refs
+            waiting += refs
+    names = [name for kind in KINDS for name in store.objects(kind)]
+    names += [name for name, root in roots.items() if root is None]
+    names += [name for name in store.objects("work") if not leases.is_alive(store.path(name))]
+    names += [name for kind in CACHES for name in store.objects(kind) if _is_old(store.path(name))]
+    return [name for name in names if name not in live]
+
+
+def _is_old(path: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return time.time() - path.stat().st_mtime > leases.LATELY_SECONDS
+    return False

@@ -1,0 +1,126 @@
+"""The store's folders, and the rules for writing to them.
+
+An object is staged and then renamed in, so writers that race leave one whole copy. Locks only
+spare double work: nothing breaks where they fail.
+"""
+
+import errno
+import fcntl
+import os
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from envlock.base.errors import EnvlockError
+from envlock.base.files import remove
+from envlock.store.leases import Lease
+from envlock.store.location import FORMAT_FOLDER
+
+# An object's name is its path from the store's top: "downloads/sha256-...", "envs/...".
+KINDS = ("envs", "trees", "downloads")
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.top = folder / FORMAT_FOLDER
+        self._lease: Lease | None = None
+        self._leasing = threading.Lock()
+
+    def path(self, name: str) -> Path:
+        return self.top / name
+
+    def objects(self, kind: str) -> list[str]:
+        with suppress(FileNotFoundError):
+            return [f"{kind}/{name}" for name in sorted(os.listdir(self.top / kind))]
+        return []
+
+    def lease(self) -> Lease:
+        with self._leasing:
+            if self._lease is None:
+                try:
+                    self._lease = Lease(self.top / "work")
+                except (PermissionError, NotADirectoryError) as error:
+                    raise ReadOnlyStore(self.folder, error) from None
+                except OSError as error:
+                    raise (ReadOnlyStore(self.folder, error) if error.errno == errno.EROFS else error) from None
+            return self._lease
+
+    def hold(self, names: Iterable[str]) -> None:
+        """Keep objects from gc until `close`. Call it before looking whether they exist."""
+        try:
+            self.lease().hold(names)
+        except ReadOnlyStore:
+            return
+        except OSError as error:
+            # What is already here must stay usable on a full disk.
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A free path on the store's file system. Whatever is left there is removed."""
+        path = self.lease().folder / os.urandom(6).hex()
+        try:
+            yield path
+        finally:
+            remove(path)
+
+    def publish(self, staged: Path, name: str) -> bool:
+        """Rename a finished object in. False if another process got there first."""
+        self.path(name).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            staged.rename(self.path(name))
+        except OSError as error:
+            if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                raise
+            return False
+        return True
+
+    def retire(self, name: str, bin_path: Path) -> None:
+        """Take an object out of sight in one step."""
+        path = self.path(name)
+        with suppress(FileNotFoundError):
+            if path.is_dir():
+                path.chmod(0o755)  # Moving a folder rewrites its `..`.
+            path.rename(bin_path)
+
+    def discard(self, name: str) -> None:
+        with self.scratch() as bin_path:
+            self.retire(name, bin_path)
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """Wait for whoever else is making `name`. The kernel frees the lock if its holder dies."""
+        path = self.top / "locks" / name.replace("/", "-")
+        with ExitStack() as stack:
+            with suppress(OSError):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                while not _lock_file(stack, path):
+                    stack.close()
+            yield
+
+    def close(self) -> None:
+        if self._lease:
+            self._lease.release()
+            self._lease = None
+
+
+class ReadOnlyStore(EnvlockError):
+    def __init__(self, folder: Path, error: OSError) -> None:
+        hint = "set ENVLOCK_STORE to a folder of your own, or ask the store's owner to run this"
+        super().__init__(f"cannot write to the store {folder}: {error.strerror}", hint)
+
+
+def _lock_file(stack: ExitStack, path: Path) -> bool:
+    """False if the last holder removed the file while this process waited on it."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)  # NFS locks only writable files.
+    stack.callback(os.close, descriptor)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # A forked worker may share the descriptor.
+    with suppress(FileNotFoundError):
+        if os.path.samestat(os.fstat(descriptor), path.stat()):
+            stack.callback(path.unlink, missing_ok=True)
+            return True
+    return False

@@ -1,0 +1,54 @@
+"""Trees: archives unpacked once, read-only, with a listing."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from envlock.base import report, workers
+from envlock.store import records
+from envlock.store.downloads import Artifact
+from envlock.store.site import Site
+
+# Fills and records the staged folder from the download. It runs in a worker process.
+Unpacker = Callable[[Path, Path, Artifact], None]
+Fetcher = Callable[[report.Advance], Path]
+
+
+class Wanted(msgspec.Struct, frozen=True):
+    name: str
+    artifact: Artifact
+    fetch: Fetcher
+    unpack: Unpacker
+
+
+def ensure_trees(site: Site, wanted: Sequence[Wanted]) -> None:
+    """Have each tree present and unedited, fetching and unpacking side by side."""
+    store = site.store
+    store.hold(name for tree in wanted for name in (tree.name, tree.artifact.download))
+    present = [tree.name for tree in wanted if store.path(tree.name).exists()]
+    whole = workers.in_processes(records.is_whole, [store.path(name) for name in present])
+    good = {name for name, verdict in zip(present, whole, strict=True) if verdict}
+    # The largest go first, so that none is left to finish alone.
+    missing = sorted((tree for tree in wanted if tree.name not in good), key=lambda t: -(t.artifact.size or 0))
+    if not missing:
+        return
+    store.lease()
+    total = sum(tree.artifact.size or 0 for tree in missing)
+    with report.listener().progress(f"fetching {len(missing)} packages", total) as advance:
+        workers.in_threads(lambda tree: _make(site, tree, advance), missing, site.settings.network.connections)
+
+
+def _make(site: Site, tree: Wanted, advance: report.Advance) -> None:
+    store = site.store
+    with store.lock(tree.name):
+        edited = store.path(tree.name).exists()
+        if edited and records.is_whole(store.path(tree.name)):
+            return
+        packed = tree.fetch(advance)
+        with store.scratch() as staged:
+            workers.in_process(tree.unpack, packed, staged, tree.artifact)
+            if edited:
+                report.warn(f"the store's copy of {tree.artifact.filename} was changed; it is unpacked again")
+                store.discard(tree.name)
+            store.publish(staged, tree.name)

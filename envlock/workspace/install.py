@@ -1,0 +1,91 @@
+"""From a lock to an environment that can be entered."""
+
+import errno
+from contextlib import suppress
+from pathlib import Path
+
+from envlock.base.errors import EnvlockError
+from envlock.base.files import read_text, write_atomic
+from envlock.env.entrance import STATE_FOLDER, Entrance, fingerprint, stamp
+from envlock.env.prepare import entrance_for
+from envlock.env.spec import EnvSpec
+from envlock.lockfile.model import CondaFile, Pins
+from envlock.project.model import Place
+from envlock.project.specs import spec_name, version_key
+from envlock.store import records
+from envlock.store.memos import recall, remember
+from envlock.store.roots import add_root
+from envlock.workspace.choose import choose_place, host_glibc
+from envlock.workspace.workspace import Mode, Workspace
+
+
+def realise(workspace: Workspace, place: Place) -> Path:
+    """Make the locked environment if the store lacks it, and link the project to it."""
+    store = workspace.site.store
+    # With the answer from last time, a second checkout does not even parse its lock.
+    memo = workspace.memo("environment", place, host_glibc())
+    name = recall(store, memo, str)
+    if not name or not _is_present(workspace, name):
+        pins = workspace.pins(place)
+        _check_glibc(place, pins)
+        spec = EnvSpec(pins.conda, str(workspace.project.root))
+        name = spec.name
+        if not _is_present(workspace, name):
+            from envlock.env.realise import make
+
+            make(workspace.site, spec)
+        remember(store, memo, name)
+    links = workspace.project.root / STATE_FOLDER / "envs"
+    with suppress(PermissionError):  # Another user's checkout can still be entered.
+        try:
+            add_root(store, links / place.environment, str(store.path(name)), [name])
+            for link in links.iterdir():
+                if link.name not in workspace.project.environments and not link.name.startswith("."):
+                    link.unlink()
+        except OSError as error:
+            if error.errno != errno.EROFS:
+                raise
+    return store.path(name)
+
+
+def _is_present(workspace: Workspace, name: str) -> bool:
+    workspace.site.store.hold([name])
+    return records.is_whole(workspace.site.store.path(name), look_for_edits=False)
+
+
+def _check_glibc(place: Place, pins: Pins) -> None:
+    here = host_glibc()
+    if not here or version_key(here) >= version_key(pins.request.system.get("glibc", "")):
+        return
+    from envlock.lockfile.soundness import satisfies
+
+    glibc = CondaFile("__glibc", here, "0", "", pins.request.subdir, "")
+    for file in pins.conda:
+        for spec in (*file.depends, *file.constrains):
+            if spec_name(spec) == "__glibc" and not satisfies(glibc, spec):
+                raise EnvlockError(
+                    f"{place} cannot run here: {file.name} needs {spec}, and this machine has glibc {here}",
+                    f'set libc = "{here}" under [system-requirements]',
+                )
+
+
+def prepare(workspace: Workspace, asked: str | None, mode: Mode = "update") -> Entrance:
+    """Lock if stale and realise, then leave a stamp so that the next entry skips all this."""
+    project = workspace.project
+    place = choose_place(project, asked)
+    workspace.ensure_lock(mode)
+    prefix = realise(workspace, place)
+    entrance = entrance_for(project, place, prefix)
+    chosen = [] if asked == place.environment or place.environment == "default" else [f"using {place.environment}"]
+    texts = {project.path: project.text, project.lock_path: workspace.lock_text}
+    with suppress(OSError):
+        watched = {str(path): fingerprint(path.read_bytes()) for path in texts}
+        # An edit made while this ran must not pass for what was read.
+        if all(read_text(path) == text for path, text in texts.items()):
+            for name, notes in {asked or "": chosen, place.environment: []}.items():
+                entrance.notes = notes
+                checked, settled = mode != "frozen", records.is_settled(prefix)
+                path, content = stamp(str(project.path), name, entrance, watched, checked, settled)
+                write_atomic(Path(path), content, durable=False)
+    entrance.notes = chosen
+    return entrance

@@ -1,0 +1,56 @@
+"""What a lock says, without resolving or installing."""
+
+import msgspec
+
+from envlock.base import report
+from envlock.base.errors import EnvlockError, some
+from envlock.project.model import Place
+from envlock.workspace.choose import choose_name, platform_here
+from envlock.workspace.workspace import Workspace
+
+
+class Package(msgspec.Struct):
+    name: str
+    version: str
+    build: str | None
+    kind: str
+    sha256: str | None
+    source: str
+
+
+class CellPins(msgspec.Struct):
+    name: str
+    platform: str
+    python: str | None = None
+    cuda: str | None = None
+    cudnn: str | None = None
+    rocm: str | None = None
+
+
+def place_for(workspace: Workspace, environment: str | None, platform: str | None) -> Place:
+    """As for entering, but any platform will do."""
+    project = workspace.project
+    name = choose_name(project, environment)
+    if name not in (environment, "default"):
+        report.note(f"using {name}")
+    platforms = project.environments[name].requests
+    if platform and platform not in platforms:
+        raise EnvlockError(f"{name} is not for {platform}", f"it is for {some(platforms)}")
+    return Place(name, platform or platform_here(project, name) or next(iter(platforms)))
+
+
+def packages(workspace: Workspace, environment: str | None = None, platform: str | None = None) -> list[Package]:
+    place = place_for(workspace, environment, platform)
+    pins = workspace.pins(place)
+    if pins.request != workspace.project.requests()[place]:
+        report.warn("the manifest has changed since this was locked; run `envlock lock`")
+    return [Package(f.name, f.version, f.build, "conda", f.sha256, f.channel) for f in pins.conda]
+
+
+def cells(workspace: Workspace) -> list[CellPins]:
+    locked = workspace.read_lock().places if workspace.lock_text is not None else {}
+    rows = []
+    for place in workspace.project.requests():
+        python = locked[place].find("python") if place in locked else None
+        rows.append(CellPins(place.environment, place.platform, python.version if python else None))
+    return rows

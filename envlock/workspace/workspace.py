@@ -1,0 +1,131 @@
+"""A project together with this machine's store."""
+
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from types import TracebackType
+from typing import Literal, Self
+
+from envlock.base.errors import EnvlockError
+from envlock.base.files import read_text, write_atomic
+from envlock.lockfile.model import Lock, Pins
+from envlock.project.load import load_project
+from envlock.project.model import Place, Project
+from envlock.project.validation import check_specs, located
+from envlock.store.memos import memo_name, recall, remember
+from envlock.store.site import Site
+
+# What to do about a stale lock: bring it up to date, fail, or use it as it is.
+Mode = Literal["update", "locked", "frozen"]
+
+
+class Workspace:
+    def __init__(self, folder: str | os.PathLike[str] = ".", *, offline: bool = False) -> None:
+        self.project = load_project(Path(folder))
+        self.site = Site(offline, self.project.secret_urls)
+        self.lock_text: str | None = None
+        self._lock: Lock | None = None
+        self.reload_lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.site.__exit__(kind, error, trace)
+
+    def reload_lock(self) -> None:
+        self.lock_text = self._lock = None
+        with suppress(FileNotFoundError):
+            self.lock_text = read_text(self.project.lock_path)
+
+    def read_lock(self) -> Lock:
+        """The lock as it is, current or not."""
+        from envlock.lockfile.read import parse_lock
+
+        if self.lock_text is None:
+            raise EnvlockError(f"there is no lock at {self.project.lock_path}", "run `envlock lock`")
+        if self._lock is None:
+            self._lock = parse_lock(self.lock_text, self.project.lock_path)
+        return self._lock
+
+    def pins(self, place: Place) -> Pins:
+        pins = self.read_lock().places.get(place)
+        if pins is None:
+            raise EnvlockError(f"{place} is not in the lock", "run `envlock lock`")
+        return pins
+
+    def memo(self, *inputs: object) -> str:
+        """The name for an answer that holds while this lock does."""
+        return memo_name(self.lock_text, *inputs)
+
+    def _current_memo(self) -> str:
+        return self.memo("current", sorted(self.project.requests().items()))
+
+    def stale(self) -> dict[Place, str]:
+        """Why each place's pins do not answer the manifest. Empty if the lock is current."""
+        if recall(self.site.store, self._current_memo(), bool):
+            return {}
+        from envlock.lockfile.freshness import stale_places
+
+        _check_specs(self.project)
+        reasons = stale_places(self.project.requests(), self.read_lock())
+        if not reasons:
+            remember(self.site.store, self._current_memo(), True)
+        return reasons
+
+    def check(self) -> None:
+        if reasons := self.stale():
+            from envlock.lockfile.freshness import describe
+
+            message = f"{self.project.lock_path.name} is stale:\n{describe(reasons)}"
+            raise EnvlockError(message, "run `envlock lock`")
+
+    def lock(self, update: Collection[str] | None = None) -> bool:
+        """Bring the lock up to date, and say whether it changed.
+
+        `update` names packages to move to their newest versions; empty, it moves them all.
+        """
+        if update is None and self.lock_text is not None and not self.stale():
+            return False
+        return self.adopt(self.project, self.resolve(self.project, update))
+
+    def resolve(self, project: Project, update: Collection[str] | None = None) -> Lock:
+        from envlock.resolve.locker import relock
+
+        _check_specs(project)
+        for url in project.secret_urls:
+            self.site.client.credentials.learn(url)
+        old = Lock() if self.lock_text is None else self.read_lock()
+        return relock(self.site, project, old, None if update is None else {name.lower() for name in update})
+
+    def adopt(self, project: Project, lock: Lock) -> bool:
+        """Write a lock, and the manifest that it answers if that is new."""
+        from envlock.lockfile.write import lock_text
+
+        text = lock_text(lock)
+        changed = text != self.lock_text
+        edited = project.text != self.project.text
+        if edited:
+            write_atomic(project.path, project.text.encode())
+        try:
+            if changed:
+                write_atomic(project.lock_path, text.encode())
+        except OSError:
+            if edited:
+                write_atomic(project.path, self.project.text.encode())
+            raise
+        self.project, self.lock_text, self._lock = project, text, lock
+        remember(self.site.store, self._current_memo(), True)
+        return changed
+
+    def ensure_lock(self, mode: Mode) -> None:
+        if mode == "update":
+            self.lock()
+        elif mode == "locked":
+            self.check()
+
+
+def _check_specs(project: Project) -> None:
+    with located(str(project.path)):
+        check_specs(project.manifest)
