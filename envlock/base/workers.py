@@ -66,7 +66,15 @@ def in_process(function: Callable[P, R], *args: P.args, **kwargs: P.kwargs) -> R
 
 
 def in_processes(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    return in_threads(lambda item: in_process(function, item), items, 2 * MAX_PROCESSES if _pool else 1)
+    """Map in order. Items are dealt out in batches, as each trip to a worker costs half a millisecond."""
+    items = list(items)
+    count = min(len(items), 8 * min(host.cores(), MAX_PROCESSES)) if _pool else 1
+    batches = in_threads(lambda start: in_process(_each, function, items[start::count]), range(count))
+    return [batches[index % count][index // count] for index in range(len(items))]
+
+
+def _each(function: Callable[[T], R], items: list[T]) -> list[R]:
+    return [function(item) for item in items]
 
 
 def stop_processes(wait: bool = True) -> None:

@@ -14,14 +14,18 @@ from envlock.workspace.install import prepare
 from envlock.workspace.workspace import Workspace
 
 _name = click.argument("name", metavar="[ENV]", required=False, shell_complete=options.environment_names)
-_shell = click.option("--shell", type=click.Choice(SHELLS), help="The shell; by default, yours.")
+_shell = click.option("--shell", type=click.Choice(SHELLS), help="The shell; by default, $SHELL.")
 
 
 @click.command()
+@_name
 @options.environment
 @click.option("--all", "everything", is_flag=True, help="Every environment that is for this machine.")
 @options.lock_modes
-def install(environment: str | None, everything: bool, locked: bool, frozen: bool, offline: bool) -> None:
+def install(
+    name: str | None, environment: str | None, everything: bool, locked: bool, frozen: bool, offline: bool
+) -> None:
+    environment = environment or name
     if everything and environment:
         raise click.UsageError("-e and --all cannot be used together")
     mode = options.mode_of(locked, frozen)
@@ -38,6 +42,9 @@ def _enter(wish: Wish, name: str | None, environment: str | None, locked: bool, 
         raise click.UsageError("name the environment once")
     mode = options.mode_of(locked, frozen)
     with Workspace(offline=offline) as workspace:
+        first = wish.command[0] if wish.command else ""
+        if not environment and first in workspace.project.environments and workspace.project.environments[first].axes:
+            raise click.UsageError(f"{first} is an environment; name it with -e {first}")
         entrance = prepare(workspace, name or environment, mode)
     sys.stderr.flush()
     enter(entrance, wish)

@@ -27,6 +27,8 @@ def activated(entrance: Entrance, caller: dict[str, str], notes: list[str]) -> d
     own = {}
     for name, template in entrance.project_variables.items():
         variables[name] = own[name] = expanded(template, variables)
+    for script in entrance.project_scripts:
+        _check_script(script)
     after = _sourced(entrance.project_scripts, variables)
     # The manifest's values outrank the scripts', unless a script only added to one.
     variables = after | {name: value for name, value in own.items() if not _extends(after.get(name), value)}
@@ -93,6 +95,22 @@ def _drop_rivals(variables: dict[str, str], name: str, folders: list[str], notes
         variables[name] = ":".join(kept)
 
 
+def _error(message: str, hint: str) -> Exception:
+    from envlock.base.errors import EnvlockError
+
+    return EnvlockError(message, hint)
+
+
+def _check_script(path: str) -> None:
+    if not os.path.isfile(path):
+        raise _error(f"there is no activation script {path}", "add it, or take it out of activation.scripts")
+    with open(path, "rb") as file:
+        text = file.read()
+    if b"\r\n" in text or text.startswith(b"\xef\xbb\xbf"):
+        hint = "save it as plain UTF-8 with LF line ends"
+        raise _error(f"{path} has CRLF line ends or a byte-order mark, which bash would misread", hint)
+
+
 def _sourced(scripts: list[str], variables: dict[str, str]) -> dict[str, str]:
     if not scripts:
         return variables
@@ -108,9 +126,7 @@ def _sourced(scripts: list[str], variables: dict[str, str]) -> dict[str, str]:
     with open(reader, "rb", buffering=0) as pipe:
         output = pipe.read()
     if os.waitpid(process, 0)[1] or not output:
-        from envlock.base.errors import EnvlockError
-
-        raise EnvlockError(f"an activation script ended its shell: {', '.join(scripts)}", "use return, not exit")
+        raise _error(f"an activation script ended its shell: {', '.join(scripts)}", "use return, not exit")
     found = dict(item.partition("=")[::2] for item in os.fsdecode(output).split("\0"))
     result = {name: value for name, value in variables.items() if not _is_settable(name)}
     return result | {name: value for name, value in found.items() if _is_settable(name)}

@@ -3,6 +3,7 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -77,22 +78,27 @@ def _notices(parts: Sequence[Part], owners: dict[str, list[int]]) -> list[str]:
 def _make_links(
     top: str, links: dict[str, str], folders: set[str], listings: list[bytes], notices: list[str]
 ) -> list[bytes]:
-    made: list[Entry] = []
-    for path in sorted(links, key=lambda path: (path in folders, path)):
-        if path in folders:
-            # One package links a folder that another fills: the files belong where the link leads.
-            real = os.path.realpath(os.path.join(top, os.path.dirname(path), links[path]))
-            if not _move_into(top, path, real, folders):
-                notices.append(f"{path} is a link in one package and a folder in another; the folder is used")
-                continue
-            entries = [entry for listing in listings for entry in decode_listing(listing)]
-            for entry in (*entries, *made):
-                if entry.path.startswith(f"{path}/"):
-                    entry.path = os.path.relpath(real, top) + entry.path[len(path) :]
-            listings = [encode_listing(list({entry.path: entry for entry in entries}.values()))]
-        os.symlink(links[path], f"{top}/{path}")
-        made.append(Entry(path, "link", content=os.fsencode(links[path])))
-    return [*listings, encode_listing(made)]
+    plain = sorted(links.keys() - folders)
+    halves = [plain[: len(plain) // 2], plain[len(plain) // 2 :]]
+    listings = [*listings, *workers.in_processes(partial(_symlinks, top), [{p: links[p] for p in h} for h in halves])]
+    # One package links a folder that another fills: the files belong where the link leads.
+    for path in sorted(links.keys() & folders):
+        real = os.path.realpath(os.path.join(top, os.path.dirname(path), links[path]))
+        if path not in folders or not _move_into(top, path, real, folders):
+            notices.append(f"{path} is a link in one package and a folder in another; the folder is used")
+            continue
+        entries = [entry for listing in listings for entry in decode_listing(listing)]
+        for entry in entries:
+            if entry.path.startswith(f"{path}/"):
+                entry.path = os.path.relpath(real, top) + entry.path[len(path) :]
+        listings = [encode_listing(entries), _symlinks(top, {path: links[path]})]
+    return listings
+
+
+def _symlinks(top: str, links: dict[str, str]) -> bytes:
+    for path, target in links.items():
+        os.symlink(target, f"{top}/{path}")
+    return encode_listing([Entry(path, "link", content=os.fsencode(target)) for path, target in links.items()])
 
 
 def _move_into(top: str, path: str, real: str, folders: set[str]) -> bool:
@@ -113,7 +119,9 @@ def _move_into(top: str, path: str, real: str, folders: set[str]) -> bool:
 
 def seal(top: str, folders: set[str], python2: bool) -> None:
     """Make folders read-only, except those where Python keeps bytecode."""
-    mode = os.stat(top).st_mode & 0o555
-    for folder in folders:
-        if folder and not folder.endswith("__pycache__") and not (python2 and folder.startswith("lib/python2")):
-            os.chmod(f"{top}/{folder}", mode)
+    closed = [
+        f"{top}/{folder}"
+        for folder in folders
+        if folder and not folder.endswith("__pycache__") and not (python2 and folder.startswith("lib/python2"))
+    ]
+    workers.in_processes(partial(os.chmod, mode=os.stat(top).st_mode & 0o555), closed)

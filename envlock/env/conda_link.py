@@ -11,18 +11,18 @@ import msgspec
 
 from envlock.env.conda_tree import PathRule, path_rules, read_facts
 from envlock.env.linker import Linker, Placed, Target
-from envlock.env.rewrite import rewritten
+from envlock.env.rewrite import ENCODINGS, rewritten
 from envlock.lockfile.model import CondaFile
 from envlock.store import records
 from envlock.store.listing import Entry, read_chunks
 
 
 def link_conda(file: CondaFile, url: str, tree: Path, target: Target) -> Placed:
-    linker = Linker(target, file.name)
+    files = f"{tree}/files"
+    linker = Linker(target, file.name, files)
     facts = read_facts(tree)
     listing = records.read_listing(tree)
     entries = {entry.path: entry for entry in listing}
-    files = f"{tree}/files"
     rules = list({rule.path: rule for rule in path_rules(tree / "files", listing)}.values())
     for rule in rules:
         entry = entries.get(rule.path)
@@ -33,11 +33,11 @@ def link_conda(file: CondaFile, url: str, tree: Path, target: Target) -> Placed:
         elif entry.kind == "link":
             linker.symlink(rule.path, entry.target)
         elif rule.prefix_placeholder:
-            _rewrite(linker, f"{files}/{entry.path}", entry, rule, file.subdir)
+            _rewrite(linker, f"{files}/{entry.path}", entry, rule, file.subdir, entry.path in facts.wide)
         elif rule.no_link:
             linker.write(rule.path, read_chunks(f"{files}/{entry.path}"), entry.kind == "program", entry.mtime)
         else:
-            linker.share(f"{files}/{entry.path}", rule.path, entry)
+            linker.share(rule.path, entry)
     for text in facts.entry_points if facts.noarch_python else ():
         path, content = linker.entry_point(text)
         digest = hashlib.sha256(content).hexdigest()
@@ -53,12 +53,13 @@ def _noarch_path(path: str, linker: Linker) -> str:
     return f"bin{slash}{rest}" if top == "python-scripts" else path
 
 
-def _rewrite(linker: Linker, source: str, entry: Entry, rule: PathRule, subdir: str) -> None:
+def _rewrite(linker: Linker, source: str, entry: Entry, rule: PathRule, subdir: str, wide: bool) -> None:
     if linker.target.only is not None and rule.path not in linker.target.only:
         return
     binary = rule.file_mode == "binary"
+    encodings = () if not binary else ENCODINGS if wide else ENCODINGS[:1]
     chunks: Iterable[bytes] = rewritten(
-        read_chunks(source), rule.prefix_placeholder or "", linker.target.prefix, binary
+        read_chunks(source), rule.prefix_placeholder or "", linker.target.prefix, encodings
     )
     if binary and subdir == "osx-arm64" and sys.platform == "darwin":
         chunks = _signed(chunks, linker.target.staged)

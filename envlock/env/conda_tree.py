@@ -8,12 +8,13 @@ import msgspec
 
 from envlock.base.files import inner_path
 from envlock.base.report import Advance
+from envlock.env.rewrite import has_wide_placeholder
 from envlock.lockfile.model import CondaFile
 from envlock.net.transfer import FetchError
 from envlock.net.urls import channel_url, child_url
 from envlock.store import downloads, records
 from envlock.store.downloads import Artifact
-from envlock.store.listing import Entry, encode_listing
+from envlock.store.listing import Entry, encode_listing, read_chunks
 from envlock.store.site import Site
 from envlock.store.trees import Wanted
 
@@ -59,6 +60,7 @@ class Facts(msgspec.Struct):
     entry_points: list[str]
     longest_prefix: int | None
     link_scripts: list[str]
+    wide: list[str]  # Binaries that hold their placeholder in UTF-16 or UTF-32.
 
 
 def artifact_of(file: CondaFile, root: Path) -> Artifact:
@@ -84,7 +86,8 @@ def fetch(site: Site, file: CondaFile, root: Path, advance: Advance) -> Path:
 
         url = Subdir(site, file.channel, channel_url(file.channel, root), file.subdir).file_url(file.filename)
         if url in artifact.urls:
-            raise FetchError(error.message, f"if it was withdrawn, run `envlock lock --update {file.name}`") from None
+            hint = f"check any mirrors in your settings; if it was withdrawn, run `envlock lock --update {file.name}`"
+            raise FetchError(error.message, hint) from None
         return downloads.fetch(site, msgspec.structs.replace(artifact, urls=(url,)), advance)
 
 
@@ -131,11 +134,17 @@ def _facts(files: Path, artifact: Artifact, rules: list[PathRule]) -> Facts:
     with suppress(FileNotFoundError):
         noarch = msgspec.json.decode((files / "info/link.json").read_bytes(), type=_Link).noarch or noarch
     index = msgspec.json.decode((files / "info/index.json").read_bytes(), type=_Index)
-    room = [len(r.prefix_placeholder.encode()) for r in rules if r.prefix_placeholder and r.file_mode == "binary"]
+    binaries = {
+        rule.path: rule.prefix_placeholder
+        for rule in rules
+        if rule.prefix_placeholder and rule.file_mode == "binary" and (files / rule.path).is_file()
+    }
+    room = [len(placeholder.encode()) for placeholder in binaries.values()]
+    wide = [path for path, mark in binaries.items() if has_wide_placeholder(read_chunks(files / path), mark)]
     ends = ("-pre-link.sh", "-post-link.sh")
     scripts = [rule.path for rule in rules if rule.path.startswith("bin/.") and rule.path.endswith(ends)]
     is_python = "python" in (index.noarch, noarch.type)
-    return Facts(artifact, is_python, noarch.entry_points or [], min(room, default=None), scripts)
+    return Facts(artifact, is_python, noarch.entry_points or [], min(room, default=None), scripts, wide)
 
 
 def read_facts(tree: Path) -> Facts:

@@ -45,13 +45,19 @@ class Placed(msgspec.Struct):
 class Linker:
     """Packages are linked side by side. A path that is taken is skipped here and settled later."""
 
-    def __init__(self, target: Target, package: str) -> None:
+    def __init__(self, target: Target, package: str, source: str = "/") -> None:
         self.target = target
         self.package = package
         self._entries: list[Entry] = []
         self._paths: list[str] = []
         self._links: dict[str, str] = {}
         self._folders = {""}
+        self._with_bytecode: set[str] = set()
+        self._caches_bytecode = bool(target.python and target.python.minor >= "3")
+        # Names are looked up from open folders, which spares the kernel most of each path.
+        self._top = os.open(target.staged, os.O_RDONLY)
+        self._source = os.open(source, os.O_RDONLY)
+        self.source = source
 
     def python(self) -> Python:
         if self.target.python is None:
@@ -63,7 +69,7 @@ class Linker:
             return
         self.folder(path.rpartition("/")[0])
         try:
-            os.mkdir(f"{self.target.staged}/{path}")
+            os.mkdir(path, dir_fd=self._top)
         except FileExistsError:
             if not os.path.isdir(f"{self.target.staged}/{path}"):
                 raise folder_clash(path, [self.package]) from None
@@ -74,24 +80,26 @@ class Linker:
             return False
         self._paths.append(path)
         parent = path.rpartition("/")[0]
-        self.folder(parent)
+        if parent not in self._folders:
+            self.folder(parent)
         # Folders are sealed, so the place for bytecode has to be there already.
-        if path.endswith(".py") and self.target.python and self.target.python.minor >= "3":
+        if path.endswith(".py") and self._caches_bytecode and parent not in self._with_bytecode:
+            self._with_bytecode.add(parent)
             self.folder(f"{parent}/__pycache__".lstrip("/"))
         return True
 
-    def share(self, source: str, path: str, entry: Entry) -> None:
+    def share(self, path: str, entry: Entry) -> None:
         if not self._claim(path):
             return
-        self._entries.append(Entry(path, entry.kind, entry.size, entry.mtime, entry.content))
+        self._entries.append(entry if path == entry.path else msgspec.structs.replace(entry, path=path))
         try:
-            os.link(source, f"{self.target.staged}/{path}")
+            os.link(entry.path, path, src_dir_fd=self._source, dst_dir_fd=self._top)
         except FileExistsError:
             pass
         except OSError as error:
             if error.errno not in _NO_HARD_LINK:
                 raise
-            self._write(path, read_chunks(source), entry.kind == "program", entry.mtime)
+            self._write(path, read_chunks(f"{self.source}/{entry.path}"), entry.kind == "program", entry.mtime)
 
     def write(self, path: str, chunks: Iterable[bytes], executable: bool = False, mtime: int = FIXED_TIME) -> None:
         if self._claim(path):
@@ -117,6 +125,8 @@ class Linker:
         return f"bin/{match[1]}", content
 
     def placed(self) -> Placed:
+        os.close(self._top)
+        os.close(self._source)
         return Placed(encode_listing(self._entries), self._paths, self._links, self._folders)
 
 

@@ -70,9 +70,6 @@ def entrance_for(project: Project, place: Place, prefix: Path) -> Entrance:
         *([str(launcher.parent)] if launcher and ":" not in str(launcher) else []),
     ]
     entrance.project_scripts = [str(project.root / s) for s in activation.scripts if not s.endswith((".bat", ".ps1"))]
-    for script in entrance.project_scripts:
-        if not os.path.isfile(script):
-            raise EnvlockError(f"{project.path}: activation.scripts: there is no file {script}")
     entrance.project_variables = {name: template(value) for name, value in activation.env.items()}
     libraries = [prefix / "lib"]
     entrance.guarded = {}

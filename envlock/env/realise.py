@@ -65,8 +65,10 @@ def make(site: Site, spec: EnvSpec, replace: bool = False) -> None:
 
 
 def _check_prefix(prefix: Path, facts: list[conda_tree.Facts]) -> None:
-    if ":" in str(prefix) or not str(prefix).isprintable():
-        raise EnvlockError(f"{prefix} cannot go in PATH", "set ENVLOCK_STORE to a path with no colon")
+    # The path goes into PATH, and into packages' scripts inside quotes that envlock cannot see.
+    if set(str(prefix)) & set(":'\"\\$`") or not str(prefix).isprintable():
+        hint = "set ENVLOCK_STORE to a path with no colon, quote, backslash or dollar sign"
+        raise EnvlockError(f"packages cannot be installed under {prefix}", hint)
     length = len(bytes(prefix))
     for each in facts:
         if each.longest_prefix is not None and length > each.longest_prefix:

@@ -1,15 +1,18 @@
 """Putting an environment's path where a package has a placeholder, in bounded memory."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
+ENCODINGS = ("utf-8", "utf-16-le", "utf-32-le")
 MAX_SHEBANG = 127
 _CODING = re.compile(rb"[ \t\f]*#.*?(coding[:=][ \t]*[-\w.]+)")
 
 
-def rewritten(chunks: Iterator[bytes], placeholder: str, prefix: str, binary: bool) -> Iterator[bytes]:
-    if binary:
-        for encoding in ("utf-8", "utf-16-le", "utf-32-le"):
+def rewritten(chunks: Iterator[bytes], placeholder: str, prefix: str, encodings: Sequence[str]) -> Iterator[bytes]:
+    """`encodings` are those of a binary file's strings; a text file has none."""
+    if encodings:
+        for encoding in encodings:
             chunks = _replaced(chunks, placeholder.encode(encoding), prefix.encode(encoding), "\0".encode(encoding))
         yield from chunks
         return
@@ -20,12 +23,18 @@ def rewritten(chunks: Iterator[bytes], placeholder: str, prefix: str, binary: bo
         program, _, arguments = line[2:].strip()[len(old) :].partition(b" ")
         yield shebang(new + program, arguments.replace(old, new), rest)
         first = newline + rest
-    yield from _replaced(_after(first, chunks), old, new, b"")
+    yield from _replaced(chain([first], chunks), old, new, b"")
 
 
-def _after(first: bytes, chunks: Iterable[bytes]) -> Iterator[bytes]:
-    yield first
-    yield from chunks
+def has_wide_placeholder(chunks: Iterable[bytes], placeholder: str) -> bool:
+    """Few files do, and knowing which saves two searches in every environment."""
+    marks = [placeholder.encode(encoding) for encoding in ENCODINGS[1:]]
+    data = b""
+    for chunk in chunks:
+        data = data[-len(marks[-1]) :] + chunk
+        if any(mark in data for mark in marks):
+            return True
+    return False
 
 
 def _replaced(chunks: Iterable[bytes], old: bytes, new: bytes, terminator: bytes) -> Iterator[bytes]:

@@ -10,9 +10,9 @@ from typing import Any
 from urllib.parse import urljoin
 
 import msgspec
+import zstandard
 
 from envlock.base import workers
-from envlock.base.compression import zstd
 from envlock.base.errors import EnvlockError
 from envlock.index.conda_records import Group, Record, group_records, parse_lines
 from envlock.index.documents import MAX_DOCUMENT_BYTES, document
@@ -124,9 +124,10 @@ class Channels:
             self._subdirs.update(zip(new, loaded, strict=True))
         for channel, _ in keys:
             if not (self._subdirs[channel, platform].exists or self._subdirs[channel, "noarch"].exists):
+                asked = self._site.client.addresses(channel_url(channel, self._root))
                 raise EnvlockError(
-                    f"the channel {channel} has no repodata for {platform} or noarch",
-                    "check its spelling; a folder is written as ./folder",
+                    f"the channel {channel} has no repodata for {platform} or noarch at {' or '.join(asked)}",
+                    "check its spelling and any mirrors in your settings; a folder is written as ./folder",
                 )
         return [self._subdirs[key] for key in keys]
 
@@ -135,14 +136,14 @@ class Channels:
 def _decoding(url: str) -> Iterator[None]:
     try:
         yield
-    except (msgspec.DecodeError, zstd.ZstdError, EOFError, OSError, ValueError, RecursionError) as error:
+    except (msgspec.DecodeError, zstandard.ZstdError, EOFError, OSError, ValueError, RecursionError) as error:
         if isinstance(error, OSError) and error.errno:
             raise
         raise EnvlockError(f"{url} is not valid repodata: {error}", "check the channel's address") from None
 
 
 def _content(path: Path, url: str) -> bytes:
-    opener: Any = zstd.open if url.endswith(".zst") else bz2.open if url.endswith(".bz2") else open
+    opener: Any = zstandard.open if url.endswith(".zst") else bz2.open if url.endswith(".bz2") else open
     data = bytearray()
     with opener(path, "rb") as stream:
         while chunk := stream.read(1 << 22):

@@ -35,8 +35,8 @@ def _changes(pins: Pins, request: Request) -> Iterator[str]:
             yield f"{field.encode_name} changed from {old or 'nothing'} to {new or 'nothing'}"
             continue
         added, removed = [item for item in new if item not in old], [item for item in old if item not in new]
-        parts = [f"{verb} {some(items)}" for verb, items in (("gained", added), ("lost", removed)) if items]
-        yield f"{field.encode_name} {' and '.join(parts) or 'changed order'}"
+        parts = [f"{verb} {some(items)}" for verb, items in (("now has", added), ("no longer has", removed)) if items]
+        yield f"`{field.encode_name}` {' and '.join(parts) or 'changed order'}"
 
 
 def describe(reasons: dict[Place, str]) -> str:

@@ -83,7 +83,9 @@ def _recipes(manifest: schema.Manifest) -> list[Recipe]:
         recipes[name] = Recipe(name, chosen, solve_group=table.solve_group)
     for name in features:
         if name not in used:
-            report.warn(f"no environment uses [feature.{name}]; {did_you_mean(name, used, 'it has no effect')}")
+            report.warn(
+                f"no environment uses [feature.{name}]; {did_you_mean(name, used, 'list it under [environments]')}"
+            )
     return list(recipes.values())
 
 

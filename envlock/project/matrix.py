@@ -21,7 +21,9 @@ def expand(matrix: Matrix) -> list[Cell]:
     cells: dict[str, Cell] = {}
     for version in matrix.python:
         if not re.fullmatch(r"\d\.\d+(\.\d+)?", version):
-            raise EnvlockError(f"matrix.python: {version!r} is not a Python version", 'write it as "3.12" is')
+            raise EnvlockError(
+                f"matrix.python: {version!r} is not a Python version", 'give each value apart, such as "3.12"'
+            )
         name = "py" + version.replace(".", "")
         if name in cells:
             raise EnvlockError(f"matrix.python: two values give the name {name}", "keep one of them")

@@ -60,7 +60,7 @@ def stated(table: SystemRequirements | Platform | str) -> dict[str, str]:
         if version is not None and not re.fullmatch(r"\d{1,9}(\.\d{1,9})*", version):
             raise EnvlockError(f"{version!r} is not a version of {name}", 'give plain numbers, such as "2.28"')
     if table.archspec is not None and not re.fullmatch(r"\w+", table.archspec):
-        raise EnvlockError(f"{table.archspec!r} is not a processor's name", 'write it as "x86_64_v3" is')
+        raise EnvlockError(f"{table.archspec!r} is not a processor's name", 'give one such as "x86_64_v3"')
     return {name: value for name, value in (values | {"archspec": table.archspec}).items() if value}
 
 

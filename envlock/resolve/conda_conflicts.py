@@ -27,6 +27,10 @@ def explain(solver: CondaSolver, specs: Sequence[str], failure: NoSolution) -> C
         if not spec.startswith("__") and (conflict := _unmatched(solver, spec, specs)):
             return conflict
     core, account = list(specs), str(failure)
+    for name in sorted({spec_name(spec) for spec in specs if not spec.startswith("__")}):
+        same = [spec for spec in specs if spec_name(spec) == name]
+        if len(same) > 1 and not any(all(satisfies(file, spec) for spec in same) for file in solver.offered(name)):
+            return Conflict(f"{' and '.join(same)} cannot be installed together", "keep one of them", same)
     # Python goes last: while it is there, each trial has far fewer records to read.
     for spec in sorted(specs, key=lambda spec: spec_name(spec) == "python"):
         rest = [other for other in core if other != spec]
@@ -51,9 +55,11 @@ def _unmatched(solver: CondaSolver, spec: str, specs: Sequence[str]) -> Conflict
         hint = did_you_mean(name, known, "check its name and the channels; for PyPI use `envlock add --pypi`")
         return Conflict(f"there is no package named {name} in {some(solver.request.channels)}", hint, [spec])
     files = solver.offered(name)
+    if not files:
+        return Conflict(f"{name} has no release up to {solver.request.exclude_newer}", "move exclude-newer", [spec])
     if not any(satisfies(file, spec) for file in files):
         before = f" before {solver.request.exclude_newer}" if solver.cutoff else ""
-        hint = f"the newest versions are {newest(files)}" if files else "move exclude-newer"
+        hint = f"the newest versions are {newest(files)}"
         if (exact := re.fullmatch(r"\S+ ([\d.]+)", spec)) and any(satisfies(f, f"{spec}.*") for f in files):
             hint = f'"{exact[1]}" means that version exactly; write "{exact[1]}.*"'
         return Conflict(f"no version of {name}{before} matches {spec}", hint, [spec])
@@ -71,8 +77,10 @@ def newest(files: Iterable[CondaFile]) -> str:
 
 def _shortened(account: str) -> list[str]:
     """The first branch of the solver's tree, which runs from a requirement to a clash."""
+    # The solver never saw other Pythons' builds, though the channel has them.
+    account = account.replace("for which no candidates were found", "which is not available to this environment")
     lines = [line.strip(" │├└─") for line in account.splitlines()[1:] if line.strip()] or [account.strip()]
-    end = next((i for i, line in enumerate(lines) if re.search("conflicts with|no candidates", line)), len(lines))
+    end = next((i for i, line in enumerate(lines) if re.search("conflicts with|not available", line)), len(lines))
     chain = lines[: end + 1]
     if len(chain) > _TREE_LINES:
         chain = [*chain[:2], "...", *chain[3 - _TREE_LINES :]]

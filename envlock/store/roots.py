@@ -37,16 +37,22 @@ def add_root(store: Store, link: Path, target: str, objects: Iterable[str]) -> N
             write_atomic(path, root, durable=False)
     if not link.is_symlink() or os.readlink(link) != target:
         symlink_atomic(link, target)
+    # A second name for the link shows, by its count, that a project was moved and not deleted.
+    with suppress(OSError, NotImplementedError):
+        os.link(link, f"{path}.{link.lstat().st_ino}", follow_symlinks=False)
 
 
 def read_roots(store: Store) -> dict[str, Root | None]:
     """Each root by name, or None for one that has lapsed."""
     roots: dict[str, Root | None] = {}
     for name in store.objects("roots"):
-        if not name.startswith("roots/."):
-            with suppress(FileNotFoundError):
-                roots[name] = _if_alive(store.path(name))
-    return roots
+        path = store.path(name)
+        with suppress(FileNotFoundError):
+            if not path.is_symlink():
+                roots[name] = _if_alive(path)
+            elif path.lstat().st_nlink == 1:
+                roots[name] = None
+    return {name: root for name, root in roots.items() if not name.startswith("roots/.")}
 
 
 def _if_alive(path: Path) -> Root | None:
@@ -55,12 +61,14 @@ def _if_alive(path: Path) -> Root | None:
     except msgspec.DecodeError:
         return None
     try:
-        return root if os.readlink(root.link) == root.target else None
+        if os.readlink(root.link) == root.target:
+            return root
     except PermissionError:
         return root
     except OSError:
-        # The project may be on a disk that only the other host sees.
-        return None if root.host == host.name() else root
+        if root.host != host.name():
+            return root  # The project may be on a disk that only the other host sees.
+    return root if any(twin.lstat().st_nlink > 1 for twin in path.parent.glob(f"{path.name}.*")) else None
 
 
 def environments_in_use(store: Store) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import bz2
 import gzip
-import io
 import lzma
 import os
 import stat
@@ -15,8 +14,8 @@ from pathlib import Path
 from typing import IO, Any
 
 import msgspec
+import zstandard
 
-from envlock.base.compression import zstd
 from envlock.base.errors import EnvlockError
 from envlock.base.files import inner_path, is_within
 from envlock.store.listing import CHUNK, FIXED_TIME, Entry, write_file
@@ -28,12 +27,12 @@ MAX_RATIO = 100
 MAX_HEADER_BYTES = 1 << 20
 
 _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x28\xb5\x2f\xfd": zstd.open,
+    b"\x28\xb5\x2f\xfd": lambda packed: zstandard.ZstdDecompressor().stream_reader(packed, CHUNK, True),
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_BROKEN = (tarfile.TarError, zipfile.BadZipFile, zstd.ZstdError, lzma.LZMAError, zlib.error, EOFError)
+_BROKEN = (tarfile.TarError, zipfile.BadZipFile, zstandard.ZstdError, lzma.LZMAError, zlib.error, EOFError)
 
 
 class BadArchive(EnvlockError):
@@ -153,7 +152,7 @@ def unpack_tar(packed: IO[bytes], writer: TreeWriter, keep: Callable[[str], bool
     start = packed.read(8)
     packed.seek(0)
     opener = next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), None)
-    stream = io.BufferedReader(opener(packed), 1 << 16) if opener else packed
+    stream = opener(packed) if opener else packed
     headers: Any = _Headers(stream)
     archive: Any = tarfile.TarFile(fileobj=headers, encoding="utf-8")
     while member := archive.next():

@@ -11,6 +11,7 @@ from envlock.base.files import read_text, write_atomic
 from envlock.project.discovery import manifest_in
 from envlock.project.edit import Draft, conda_entry, new_manifest, scope_keys
 from envlock.project.load import load_project, parse_project
+from envlock.project.platforms import selectors
 from envlock.workspace.workspace import Workspace
 
 
@@ -42,6 +43,9 @@ def editing(workspace: Workspace) -> Iterator[Draft]:
 
 def add(workspace: Workspace, specs: Sequence[str], feature: str | None = None, platform: str | None = None) -> None:
     keys = [*scope_keys(feature, platform), "dependencies"]
+    targets = {name for p, r in workspace.project.requests().items() for name in selectors(p.platform, r.subdir)}
+    if platform and platform not in targets:
+        raise EnvlockError(f"no environment is for {platform}", "add it to platforms first")
     with editing(workspace) as draft:
         for spec in specs:
             name, value = conda_entry(spec)

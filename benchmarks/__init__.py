@@ -1,0 +1,1 @@
+"""envlock and its rivals, timed in turns on local copies of real packages."""

@@ -1,0 +1,59 @@
+"""Locking, installing and entering conda environments."""
+
+from benchmarks import mirror
+from benchmarks.harness import removing
+
+WORKLOADS = {
+    "small": ("3.7", "numpy"),
+    "science": ("3.12", "numpy scipy pandas scikit-learn matplotlib jupyterlab"),
+    "geo": ("3.9", "gdal rasterio geopandas opencv pyarrow"),
+}
+
+
+def locked(bench, name, manifest):
+    folder = bench.project(name, manifest)
+    bench.envlock(folder, "lock").seconds()
+    bench.pixi(folder, "lock").seconds()
+    mirror.stock(bench, folder)
+    return folder
+
+
+def compare_locks(bench, work, folder):
+    # What envlock remembers of a lock that it has seen would not help a new one.
+    bench.compare(
+        work,
+        bench.envlock(folder, "lock", before=removing(folder / "envlock.lock", bench.scratch / "store/v1/memos")),
+        bench.pixi(folder, "lock", before=removing(folder / "pixi.lock")),
+        repeat=2,
+    )
+
+
+def compare_installs(bench, work, folder, ours, theirs, repeat=1):
+    bench.compare(
+        work,
+        bench.envlock(folder, "install", before=removing(folder / ".envlock", *ours)),
+        bench.pixi(folder, "install", before=removing(folder / ".pixi", *theirs)),
+        repeat,
+    )
+
+
+def compare_commands(bench, work, folder, *arguments, repeat=10):
+    ours, theirs = bench.envlock(folder, *arguments), bench.pixi(folder, *arguments)
+    ours.seconds(), theirs.seconds()
+    bench.compare(work, ours, theirs, repeat)
+
+
+def run(bench):
+    for name, workload in WORKLOADS.items():
+        compare_locks(bench, f"lock {name}", bench.project(name, mirror.manifest(bench, *workload)))
+    folder = locked(bench, "science", mirror.manifest(bench, *WORKLOADS["science"]))
+    store = bench.scratch / "store/v1"
+    compare_installs(bench, "install science, empty store", folder, [store], [bench.scratch / "pixi-cache"])
+    compare_installs(bench, "install science, packages in the store", folder, [store / "envs", store / "memos"], [], 2)
+    compare_installs(bench, "install science, second checkout", folder, [], [])
+    compare_commands(bench, "run true", folder, "run", "true")
+    compare_commands(bench, "run import pandas", folder, "run", "python", "-c", "import pandas", repeat=2)
+    compare_commands(bench, "shell-hook", folder, "shell-hook")
+    compare_commands(bench, "list science", folder, "list", repeat=3)
+    compare_commands(bench, "lock --check science", folder, "lock", "--check", repeat=3)
+    compare_commands(bench, "--help", folder, "--help", repeat=3)

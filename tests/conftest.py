@@ -1,0 +1,60 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from envlock.base.files import remove
+from tests.support.channel import Channel
+from tests.support.project import Project, spec_environment
+from tests.support.server import Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def channel(tmp_path):
+    return Channel(tmp_path / "channel")
+
+
+@pytest.fixture
+def project(tmp_path, channel):
+    """A project on a generated channel, with an empty store."""
+    return Project(tmp_path / "project", tmp_path / "store", tmp_path / "home").write(channels=[channel.path])
+
+
+@pytest.fixture(scope="session")
+def shared_store(tmp_path_factory):
+    """One store for all tests that use real packages, on all workers."""
+    base = tmp_path_factory.getbasetemp()
+    return (base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base) / "store"
+
+
+@pytest.fixture
+def real(tmp_path, shared_store):
+    """A project on conda-forge."""
+    return Project(tmp_path / "real", shared_store, tmp_path / "home").write(channels=["conda-forge"])
+
+
+@pytest.fixture(scope="session")
+def tools():
+    return spec_environment("tools") / "bin"
+
+
+@pytest.fixture
+def serve():
+    servers = []
+
+    def start(folder, **options):
+        servers.append(Server(folder, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+def pytest_sessionfinish(session, exitstatus):
+    # Stores are large and read-only, so pytest would keep gigabytes of them.
+    if exitstatus == 0 and not os.environ.get("PYTEST_XDIST_WORKER"):
+        remove(session.config._tmp_path_factory.getbasetemp())
