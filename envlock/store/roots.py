@@ -39,23 +39,24 @@ def add_root(store: Store, link: Path, target: str, objects: Iterable[str]) -> N
         symlink_atomic(link, target)
     # A second name for the link shows, by its count, that a project was moved and not deleted.
     with suppress(OSError, NotImplementedError):
-        os.link(link, f"{path}.{link.lstat().st_ino}", follow_symlinks=False)
+        os.link(link, path.with_name(f"{link.lstat().st_ino}.link"), follow_symlinks=False)
 
 
 def read_roots(store: Store) -> dict[str, Root | None]:
     """Each root by name, or None for one that has lapsed."""
     roots: dict[str, Root | None] = {}
-    for name in store.objects("roots"):
+    linked = set()
+    for name in sorted(store.objects("roots"), key=lambda name: not name.endswith(".link")):
         path = store.path(name)
         with suppress(FileNotFoundError):
-            if not path.is_symlink():
-                roots[name] = _if_alive(path)
-            elif path.lstat().st_nlink == 1:
-                roots[name] = None
-    return {name: root for name, root in roots.items() if not name.startswith("roots/.")}
+            if name.endswith(".link") and path.lstat().st_nlink > 1:
+                linked.add(os.readlink(bytes(path)))
+            elif not name.startswith("roots/."):
+                roots[name] = None if name.endswith(".link") else _if_alive(path, linked)
+    return roots
 
 
-def _if_alive(path: Path) -> Root | None:
+def _if_alive(path: Path, linked: set[bytes]) -> Root | None:
     try:
         root = msgspec.msgpack.decode(path.read_bytes(), type=Root)
     except msgspec.DecodeError:
@@ -68,7 +69,7 @@ def _if_alive(path: Path) -> Root | None:
     except OSError:
         if root.host != host.name():
             return root  # The project may be on a disk that only the other host sees.
-    return root if any(twin.lstat().st_nlink > 1 for twin in path.parent.glob(f"{path.name}.*")) else None
+    return root if root.target in linked else None
 
 
 def environments_in_use(store: Store) -> Iterator[str]:
