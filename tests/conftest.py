@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from envlock.base.files import remove
 from tests.support.channel import Channel
+from tests.support.index import Index
 from tests.support.project import Project, spec_environment
 from tests.support.server import Server
 
@@ -21,6 +22,11 @@ def channel(tmp_path):
 def project(tmp_path, channel):
     """A project on a generated channel, with an empty store."""
     return Project(tmp_path / "project", tmp_path / "store", tmp_path / "home").write(channels=[channel.path])
+
+
+@pytest.fixture
+def index(tmp_path):
+    return Index(tmp_path / "index")
 
 
 @pytest.fixture(scope="session")

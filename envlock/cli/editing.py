@@ -10,6 +10,7 @@ from envlock.workspace import edits
 from envlock.workspace.workspace import Workspace
 
 _feature = click.option("-f", "--feature", help="The feature to change, such as py37 or test.")
+_pypi = click.option("--pypi", is_flag=True, help="These are PyPI projects.")
 _platform = click.option("-p", "--platform", help="Change this platform's dependencies only.")
 
 
@@ -26,11 +27,15 @@ def init(folder: Path, channel: tuple[str, ...], platform: tuple[str, ...], pyth
 @click.argument("specs", metavar="SPEC...", nargs=-1, required=True)
 @_feature
 @_platform
+@_pypi
+@click.option("--editable", is_flag=True, help='With --pypi "NAME @ ./PATH": use the folder in place.')
 @options.offline
-def add(specs: tuple[str, ...], feature: str | None, platform: str | None, offline: bool) -> None:
+def add(
+    specs: tuple[str, ...], feature: str | None, platform: str | None, pypi: bool, editable: bool, offline: bool
+) -> None:
     """A SPEC is such as numpy, "numpy>=2" or python=3.12."""
     with Workspace(offline=offline) as workspace:
-        edits.add(workspace, specs, feature, platform)
+        edits.add(workspace, specs, feature, platform, pypi or editable, editable)
     say(f"added {', '.join(specs)}")
 
 
@@ -38,8 +43,9 @@ def add(specs: tuple[str, ...], feature: str | None, platform: str | None, offli
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
 @_feature
 @_platform
+@_pypi
 @options.offline
-def remove(names: tuple[str, ...], feature: str | None, platform: str | None, offline: bool) -> None:
+def remove(names: tuple[str, ...], feature: str | None, platform: str | None, pypi: bool, offline: bool) -> None:
     with Workspace(offline=offline) as workspace:
-        edits.remove(workspace, names, feature, platform)
+        edits.remove(workspace, names, feature, platform, pypi)
     say(f"removed {', '.join(names)}")

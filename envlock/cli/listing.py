@@ -10,7 +10,7 @@ from envlock.workspace.workspace import Workspace
 
 @click.command("list")
 @options.environment
-@click.option("-p", "--platform", help="The platform; by default this machine's.")
+@options.platform
 @options.as_json
 def list_packages(environment: str | None, platform: str | None, as_json: bool) -> None:
     with Workspace(offline=True) as workspace:

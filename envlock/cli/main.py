@@ -23,6 +23,7 @@ COMMANDS = {
     "shell-hook": ("entering", "Print the commands that activate an environment."),
     "list": ("listing", "Show an environment's locked packages."),
     "matrix": ("listing", "Show the environments and their pinned versions."),
+    "why": ("explaining", "Say why a package is locked, and what holds it back."),
     "store": ("storing", "Measure, clean, check and repair the store."),
     "completions": ("completing", "Print a shell's completion script."),
 }

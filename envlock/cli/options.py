@@ -26,6 +26,7 @@ def environment_names(ctx: click.Context, param: click.Parameter, incomplete: st
 environment = click.option(
     "-e", "--environment", metavar="ENV", shell_complete=environment_names, help="The environment to use."
 )
+platform = click.option("-p", "--platform", help="The platform; by default this machine's.")
 offline = click.option("--offline", is_flag=True, help="Open no connection.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 

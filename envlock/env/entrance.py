@@ -43,12 +43,14 @@ def fingerprint(data: bytes) -> bytes:
     return blake2b(data, digest_size=16).digest()
 
 
-def _fingerprint_of(path: str) -> bytes:
+def fingerprint_of(path: str) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:
             return fingerprint(file.read())
     except FileNotFoundError:
         return b""
+    except IsADirectoryError:
+        return fingerprint(b"/".join(sorted(os.listdir(os.fsencode(path)))))
 
 
 def _context(manifest: str) -> list[str]:
@@ -85,7 +87,7 @@ def stamped(manifest: str, asked: str, frozen: bool) -> Entrance | None:
             context, watched, checked, boot, fields = marshal.loads(file.read())
         if context != _context(manifest) or not (checked or frozen) or (boot and boot != host.boot()):
             return None
-        if any(_fingerprint_of(path) != expected for path, expected in watched.items()):
+        if any(fingerprint_of(path) != expected for path, expected in watched.items()):
             return None
         entrance = Entrance()
         vars(entrance).update(fields)

@@ -7,19 +7,27 @@ import msgspec
 
 from envlock.base import report, workers
 from envlock.base.errors import EnvlockError, some
-from envlock.env import conda_tree
+from envlock.env import conda_tree, wheel_tree
 from envlock.env.assemble import Part, assemble, seal
 from envlock.env.conda_link import link_conda
 from envlock.env.linker import Target
 from envlock.env.pip_guard import link_guard
-from envlock.env.spec import Built, EnvSpec
+from envlock.env.spec import Built, EnvSpec, Wheel, python_of
 from envlock.lockfile.model import dependencies_first
+from envlock.project.pypi import project_name
 from envlock.project.specs import version_key
 from envlock.store import records
 from envlock.store.site import Site
 from envlock.store.trees import ensure_trees
 
 _WORTH_PROCESSES = 5 << 20
+
+
+def realise(site: Site, spec: EnvSpec) -> Path:
+    site.store.hold([spec.name])
+    if not records.is_whole(site.store.path(spec.name), look_for_edits=False):
+        make(site, spec)
+    return site.store.path(spec.name)
 
 
 def make(site: Site, spec: EnvSpec, replace: bool = False) -> None:
@@ -34,7 +42,8 @@ def make(site: Site, spec: EnvSpec, replace: bool = False) -> None:
         replace = prefix.exists()
         files = dependencies_first(spec.conda)
         trees = [conda_tree.wanted(site, file, spec.folder) for file in files]
-        ensure_trees(site, trees)
+        wheels = {wheel: wheel_tree.wanted(site, wheel.file, spec.folder) for wheel in spec.wheels if not wheel.content}
+        ensure_trees(site, [*trees, *wheels.values()])
         facts = [conda_tree.read_facts(store.path(tree.name)) for tree in trees]
         _check_prefix(prefix, facts)
         parts = [
@@ -45,23 +54,50 @@ def make(site: Site, spec: EnvSpec, replace: bool = False) -> None:
             )
             for file, tree in zip(files, trees, strict=True)
         ]
-        old_pip = any(file.name == "pip" and version_key(file.version) < (23,) for file in files)
+        refs = [tree.name for tree in trees]
+        for wheel in spec.wheels:
+            name = f"trees/content-{wheel.content}" if wheel.content else wheels[wheel].name
+            refs += [name, *([f"steps/{wheel.step}"] if wheel.step else [])]
+            parts.append(_wheel_part(wheel, store.path(name)))
+        versions = [(file.name, file.version) for file in files] + [(w.file.name, w.file.version) for w in spec.wheels]
+        old_pip = any(name == "pip" and version_key(version) < (23,) for name, version in versions)
         parts.append(Part("envlock", 0, partial(link_guard, old_pip)))
-        python = spec.python()
+        python = python_of(files)
         with store.scratch() as staged:
             listings, folders, notices = assemble(parts, Target(str(staged), str(prefix), python))
+            _check_no_twins(spec, folders)
             if scripts := [script for each in facts for script in each.link_scripts]:
                 notices.append(f"these link scripts were not run: {some(scripts, 20)}")
             built = Built(msgspec.Raw(msgspec.json.encode(spec)), python, notices)
             (staged / records.RECORD_FOLDER / "used").mkdir(parents=True)
             seal(str(staged), folders, python2=bool(python and python.minor < "3"))
-            records.write_record(staged, listings, [tree.name for tree in trees], built)
+            records.write_record(staged, listings, refs, built)
             if replace:
                 store.discard(spec.name)
             if store.publish(staged, spec.name):
                 prefix.chmod(prefix.stat().st_mode & 0o555)
     for notice in notices:
         report.warn(notice)
+
+
+def _wheel_part(wheel: Wheel, tree: Path) -> Part:
+    from envlock.env.wheel_link import link_wheel
+
+    if not tree.exists():
+        raise EnvlockError(
+            f"the build of {wheel.file.name} is not in the store", "run `envlock install` in its project"
+        )
+    return Part(wheel.file.name, wheel.file.size or 0, partial(link_wheel, wheel, tree))
+
+
+def _check_no_twins(spec: EnvSpec, folders: set[str]) -> None:
+    """A conda package under a name that envlock could not guess may hold a locked PyPI project."""
+    infos = [f.rpartition("/") for f in folders if f.endswith((".dist-info", ".egg-info"))] if spec.wheels else []
+    names = [project_name(info.partition("-")[0]) for parent, _, info in infos if parent.endswith("/site-packages")]
+    for wheel in spec.wheels:
+        if names.count(wheel.file.name) > 1:
+            hint = f'name that package under [pypi-names], as CONDA-NAME = "{wheel.file.name}"'
+            raise EnvlockError(f"a conda package also holds the PyPI project {wheel.file.name}", hint)
 
 
 def _check_prefix(prefix: Path, facts: list[conda_tree.Facts]) -> None:

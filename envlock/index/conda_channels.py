@@ -73,7 +73,7 @@ class Subdir:
                     refusals.append(error)
                 elif not error.missing:
                     raise
-        if refusals and self.name == "noarch":
+        if refusals and (self.name == "noarch" or not refusals[-1].status):
             raise refusals[-1]
         return None
 

@@ -37,6 +37,10 @@ def document(
     path = site.store.path(f"index/{key_of(addresses, form)}")
     header, body, age = _read(path)
     remote = not all(map(local_path, addresses))
+    if header and not header.digest:
+        if remote and site.client.offline:
+            raise FetchError(f"{url} was not there when it was last asked for", status=404)
+        header = None
     if header and (immutable or 0 <= age < header.max_age or (remote and site.client.offline)):
         return body
     with site.store.scratch() as fetched:
@@ -46,8 +50,9 @@ def document(
                 transfer = Transfer(sink, headers | (header.validators if header else {}), limit=MAX_DOCUMENT_BYTES)
                 reply = site.client.get([url], transfer)
         except FetchError as error:
-            if error.missing:
-                path.unlink(missing_ok=True)
+            if error.missing and (header or remote):
+                # Kept, so that offline an index that lacks a name is told from one never asked.
+                write_atomic(path, *_with_header(_Header({}, 0, b"")), durable=False)
             raise
         if header and reply.status == 304:
             _touch(path)
@@ -57,9 +62,13 @@ def document(
             _touch(path)
             return body
         parts = [bytes(body)] if header and header.digest == new.digest else convert(fetched, reply)
-        encoded = msgspec.msgpack.encode(new)
-        write_atomic(path, len(encoded).to_bytes(4), encoded, *parts)
+        write_atomic(path, *_with_header(new), *parts)
     return _read(path)[1]
+
+
+def _with_header(header: _Header) -> tuple[bytes, bytes]:
+    encoded = msgspec.msgpack.encode(header)
+    return len(encoded).to_bytes(4), encoded
 
 
 def _touch(path: Path) -> None:

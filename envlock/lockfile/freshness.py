@@ -5,23 +5,34 @@ from collections.abc import Iterator
 import msgspec
 
 from envlock.base.errors import some
-from envlock.lockfile.model import Lock, Pins
+from envlock.lockfile.model import Lock, Pins, build_place
+from envlock.lockfile.soundness import faults
 from envlock.project.model import Place, Request
 
 
 def stale_places(requests: dict[Place, Request], lock: Lock) -> dict[Place, str]:
-    from envlock.lockfile.soundness import faults  # Imports py-rattler.
-
     reasons = {}
     for place, request in requests.items():
         pins = lock.places.get(place)
         if pins is None:
             reasons[place] = "it is not in the lock"
-        elif reason := "; ".join(_changes(pins, request)) or next(faults(pins), ""):
+        elif reason := "; ".join(_changes(pins, request)) or next(_faults(lock, place), ""):
             reasons[place] = reason
-    for place in lock.places.keys() - requests.keys():
+    for place in lock.places.keys() - lock.only(requests).places.keys():
         reasons[place] = "it is no longer in the manifest"
     return dict(sorted(reasons.items()))
+
+
+def _faults(lock: Lock, place: Place) -> Iterator[str]:
+    pins = lock.places[place]
+    yield from faults(pins)
+    for file in pins.pypi:
+        if file.is_source:
+            build = lock.places.get(build_place(place, file.name))
+            if build is None or not {f for f in pins.conda if not f.is_python_library} <= set(build.conda):
+                yield f"{file.name} has no build environment that matches"
+            else:
+                yield from (f"to build {file.name}, {fault}" for fault in _faults(lock, build_place(place, file.name)))
 
 
 def _changes(pins: Pins, request: Request) -> Iterator[str]:
@@ -29,6 +40,8 @@ def _changes(pins: Pins, request: Request) -> Iterator[str]:
         old, new = getattr(pins.request, field.name), getattr(request, field.name)
         if old == new:
             continue
+        if isinstance(old, msgspec.Struct):
+            old, new = msgspec.to_builtins(old), msgspec.to_builtins(new)
         if isinstance(old, dict):
             old, new = (tuple(f"{key} {value}" for key, value in table.items()) for table in (old, new))
         if not isinstance(old, tuple):

@@ -6,9 +6,11 @@ from typing import Annotated
 import msgspec
 
 from envlock.base.errors import EnvlockError
+from envlock.base.files import inner_path
 from envlock.base.schema import Table
-from envlock.lockfile.model import CondaFile
+from envlock.lockfile.model import CondaFile, PypiFile, PypiKind
 from envlock.project.model import Request
+from envlock.project.pypi import PROJECT
 
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 Md5 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32}\Z")]
@@ -34,10 +36,30 @@ class CondaLine(Table, frozen=True):
     constrains: tuple[str, ...] = ()
 
 
+class PypiLine(Table, frozen=True):
+    """For a file from an index, the key gives the location and the file's name."""
+
+    used_in: tuple[str, ...] = msgspec.field(name="in")
+    version: str = ""
+    kind: PypiKind = "index"
+    location: str = ""
+    ref: str = ""
+    subdirectory: str = ""
+    commit: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]*\Z")] = ""
+    content: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]*\Z")] = ""
+    sha256: Sha256 | None = None
+    size: int | None = None
+    license: str | None = None
+    requires_python: str | None = None
+    apart: bool = False
+    requires: tuple[str, ...] = ()
+
+
 class Document(Table, frozen=True):
     version: int
     environments: dict[str, dict[str, Request]] = {}
     conda: dict[str, dict[str, CondaLine]] = {}
+    pypi: dict[str, dict[str, PypiLine]] = {}
 
 
 _COPIED = ("sha256", "md5", "size", "license", "noarch", "site_packages", "depends", "constrains")
@@ -77,6 +99,27 @@ def conda_file(name: str, key: str, line: CondaLine) -> CondaFile:
     number = usual_build_number(build) if line.build_number is None else line.build_number
     copied = {field: getattr(line, field) for field in _COPIED}
     return checked(CondaFile(name, version, build, parts[1], parts[2], parts[3], number, **copied))
+
+
+_PYPI_COPIED = tuple(field for field in PypiLine.__struct_fields__ if field not in ("used_in", "location"))
+
+
+def pypi_line(file: PypiFile, used_in: tuple[str, ...]) -> PypiLine:
+    location = "" if file.kind in ("index", "links") or file.location == file.key else file.location
+    return PypiLine(used_in, location=location, **{field: getattr(file, field) for field in _PYPI_COPIED})
+
+
+def pypi_file(name: str, key: str, line: PypiLine) -> PypiFile:
+    location, _, filename = key.rpartition("/") if line.kind in ("index", "links") else (line.location or key, "", "")
+    file = PypiFile(
+        name, location=location, filename=filename, **{field: getattr(line, field) for field in _PYPI_COPIED}
+    )
+    if file.kind == "url":
+        file = msgspec.structs.replace(file, filename=file.url_filename)
+    pinned = file.commit and file.content if file.kind == "git" else file.sha256 or not file.filename
+    if not (pinned and location and PROJECT.fullmatch(name)) or inner_path(file.subdirectory) is None:
+        raise EnvlockError(f"pypi.{name}: {key!r} lacks a valid name, place or hash")
+    return file
 
 
 def checked(file: CondaFile) -> CondaFile:

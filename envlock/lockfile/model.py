@@ -1,9 +1,12 @@
 """What a lock holds."""
 
 from collections.abc import Iterable
+from typing import Literal
+from urllib.parse import unquote
 
 import msgspec
 
+from envlock.base.errors import EnvlockError
 from envlock.project.model import Place, Request
 from envlock.project.specs import spec_name
 
@@ -31,12 +34,70 @@ class CondaFile(msgspec.Struct, frozen=True, cache_hash=True):
     def key(self) -> str:
         return f"{self.channel}/{self.subdir}/{self.filename}"
 
+    @property
+    def is_python_library(self) -> bool:
+        return self.name != "python_abi" and (self.noarch == "python" or "python" in map(spec_name, self.depends))
+
+    @property
+    def is_free_threaded(self) -> bool:
+        return "_cp3" in self.build and self.build.endswith("t")
+
+
+PypiKind = Literal["index", "links", "url", "git", "path", "editable", "conda"]
+
+
+class PypiFile(msgspec.Struct, frozen=True, cache_hash=True):
+    """How a PyPI project is supplied. For the kind "conda", `location` names the conda package."""
+
+    name: str
+    version: str
+    kind: PypiKind
+    location: str
+    filename: str = ""
+    ref: str = ""
+    subdirectory: str = ""
+    commit: str = ""
+    content: str = ""
+    sha256: str | None = None
+    size: int | None = None
+    license: str | None = None
+    requires_python: str | None = None
+    apart: bool = False  # A conda package of this name is another project.
+    requires: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> str:
+        if self.kind in ("index", "links"):
+            return f"{self.location}/{self.filename}"
+        detail = {"conda": self.version, "git": f"{self.ref}@{self.commit}", "editable": "editable"}.get(self.kind, "")
+        return " ".join(filter(None, [self.location, detail, self.subdirectory]))
+
+    @property
+    def url_filename(self) -> str:
+        return unquote(self.location.partition("?")[0].rpartition("/")[2])
+
+    @property
+    def is_wheel(self) -> bool:
+        return self.filename.endswith(".whl")
+
+    @property
+    def is_source(self) -> bool:
+        return self.kind != "conda" and not self.is_wheel
+
+    @property
+    def is_local(self) -> bool:
+        return self.kind in ("path", "editable")
+
 
 class Pins(msgspec.Struct, frozen=True):
     """One environment on one platform: what was asked, and the files that answer it."""
 
     request: Request
     conda: tuple[CondaFile, ...] = ()
+    pypi: tuple[PypiFile, ...] = ()
+
+    def files(self) -> list[CondaFile | PypiFile]:
+        return [*self.conda, *self.pypi]
 
     def find(self, name: str) -> CondaFile | None:
         return next((file for file in self.conda if file.name == name), None)
@@ -44,6 +105,29 @@ class Pins(msgspec.Struct, frozen=True):
 
 class Lock(msgspec.Struct):
     places: dict[Place, Pins] = {}
+
+    def pins(self, place: Place) -> Pins:
+        if place not in self.places:
+            raise EnvlockError(f"{place} is not in the lock", "run `envlock lock`")
+        return self.places[place]
+
+    def only(self, places: Iterable[Place]) -> "Lock":
+        """These places, with those that build their source packages."""
+        waiting = [place for place in places if place in self.places]
+        for place in waiting:
+            builds = (build_place(place, file.name) for file in self.places[place].pypi if file.is_source)
+            waiting += [build for build in builds if build in self.places]
+        return Lock({place: self.places[place] for place in waiting})
+
+    def names(self) -> set[str]:
+        return {file.name for pins in self.places.values() for file in pins.files()}
+
+    def has_local_projects(self) -> bool:
+        return any(file.is_local for pins in self.places.values() for file in pins.pypi)
+
+
+def build_place(place: Place, project: str) -> Place:
+    return Place(f"build:{place.environment}:{project}", place.platform)
 
 
 def needed_by(specs: Iterable[str], files: Iterable[CondaFile]) -> tuple[CondaFile, ...]:

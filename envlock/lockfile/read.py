@@ -6,8 +6,8 @@ from pathlib import Path
 
 from envlock.base.errors import EnvlockError
 from envlock.base.schema import convert, parse_toml
-from envlock.lockfile.lines import Document, conda_file
-from envlock.lockfile.model import FORMAT_VERSION, CondaFile, Lock, Pins
+from envlock.lockfile.lines import Document, conda_file, pypi_file
+from envlock.lockfile.model import FORMAT_VERSION, CondaFile, Lock, Pins, PypiFile
 from envlock.lockfile.write import platforms_for
 from envlock.project.model import Place
 
@@ -50,9 +50,14 @@ def _assemble(document: Document) -> Lock:
             file = conda_file(name, key, line)
             for place in places(line.used_in, file.subdir):
                 conda[place].append(file)
+    pypi: dict[tuple[str, str], list[PypiFile]] = defaultdict(list)
+    for name, wheels in sorted(document.pypi.items()):
+        for key, wheel in wheels.items():
+            for place in places(wheel.used_in, "noarch"):
+                pypi[place].append(pypi_file(name, key, wheel))
     return Lock(
         {
-            Place(name, platform): Pins(request, tuple(conda[name, platform]))
+            Place(name, platform): Pins(request, tuple(conda[name, platform]), tuple(pypi[name, platform]))
             for name, requests in document.environments.items()
             for platform, request in requests.items()
         }

@@ -33,7 +33,22 @@ def faults(pins: Pins) -> Iterator[str]:
             elif spec in required:
                 yield f"{asker} needs {spec}, which is not locked"
     needed = {file.name for file in needed_by(request.requires, pins.conda)}
-    yield from (f"nothing needs {file.name}" for file in pins.conda if file.name not in needed)
+    if not request.backend:  # A build also holds the packages of the environment that it is for.
+        yield from (f"nothing needs {file.name}" for file in pins.conda if file.name not in needed)
+    if request.pypi or pins.pypi:
+        from envlock.lockfile.pypi_soundness import pypi_faults
+
+        yield from pypi_faults(pins)
+
+
+def trimmed(pins: Pins) -> Pins:
+    """Only the pins that the request leads to."""
+    conda = needed_by(pins.request.requires, pins.conda)
+    if not pins.request.pypi:
+        return Pins(pins.request, conda)
+    from envlock.lockfile.pypi_soundness import needed_pypi
+
+    return Pins(pins.request, conda, needed_pypi(pins))
 
 
 @lru_cache(maxsize=1 << 16)

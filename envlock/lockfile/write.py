@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
+from itertools import groupby
 
 import msgspec
 
-from envlock.lockfile.lines import conda_line
-from envlock.lockfile.model import FORMAT_VERSION, CondaFile, Lock
+from envlock.lockfile.lines import conda_line, pypi_line
+from envlock.lockfile.model import FORMAT_VERSION, CondaFile, Lock, PypiFile
 from envlock.project.model import Place
 
 HEADER = "# Written by envlock. After a merge conflict, run `envlock lock`."
@@ -17,20 +18,35 @@ def lock_text(lock: Lock) -> str:
     lines = [HEADER, f"version = {FORMAT_VERSION}"]
     subdirs: dict[str, dict[str, str]] = defaultdict(dict)
     users: dict[CondaFile, list[Place]] = defaultdict(list)
+    wheels: dict[tuple[str, str], PypiFile] = {}
+    wheel_users: dict[tuple[str, str], list[Place]] = defaultdict(list)
     for place, pins in sorted(lock.places.items()):
         subdirs[place.environment][place.platform] = pins.request.subdir
         lines += ["", f"[environments.{_key(place.environment)}.{_key(place.platform)}]"]
-        lines += [f"{key} = {_value(value)}" for key, value in msgspec.to_builtins(pins.request).items()]
+        lines += [f"{key} = {_value(value)}" for key, value in msgspec.to_builtins(pins.request).items() if value]
         for file in pins.conda:
             users[file].append(place)
-    name = None
+        for wheel in pins.pypi:
+            wheel_users[wheel.name, wheel.key].append(place)
+            wheels[wheel.name, wheel.key] = _fuller(wheel, wheels.get((wheel.name, wheel.key), wheel))
+    rows: list[tuple[str, str, object]] = []
     for file in sorted(users, key=lambda file: (file.name, file.key)):
-        if file.name != name:
-            name = file.name
-            lines += ["", f"[conda.{_key(name)}]"]
-        line = conda_line(file, _used_in(users[file], file.subdir, subdirs))
-        lines.append(f"{_key(file.key)} = {_value(msgspec.to_builtins(line))}")
+        rows.append(
+            (f"conda.{_key(file.name)}", file.key, conda_line(file, _used_in(users[file], file.subdir, subdirs)))
+        )
+    for key, wheel in sorted(wheels.items()):
+        rows.append(
+            (f"pypi.{_key(wheel.name)}", wheel.key, pypi_line(wheel, _used_in(wheel_users[key], "noarch", subdirs)))
+        )
+    for table, group in groupby(rows, key=lambda row: row[0]):
+        lines += ["", f"[{table}]", *(f"{_key(key)} = {_value(msgspec.to_builtins(line))}" for _, key, line in group)]
     return "\n".join(lines) + "\n"
+
+
+def _fuller(one: PypiFile, other: PypiFile) -> PypiFile:
+    """Two places can know different things of one file, which has one line."""
+    requires = one.requires if one.requires == other.requires else tuple(dict.fromkeys(other.requires + one.requires))
+    return msgspec.structs.replace(one, requires=requires, apart=one.apart or other.apart)
 
 
 def platforms_for(subdir: str, platforms: dict[str, str]) -> list[str]:

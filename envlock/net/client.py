@@ -16,15 +16,18 @@ if TYPE_CHECKING:
     from envlock.net.http import Http
 
 
+PYPI_MIRRORED = "mirror://pypi"  # Stands for the default index where settings replace it.
+
+
 class Client:
     def __init__(self, settings: Settings, offline: bool = False, spelled: Iterable[str] = ()) -> None:
         self.settings = settings
         self.offline = offline
         self.credentials = Credentials(settings.tokens)
         for url in spelled:
-            self.credentials.learn(url)
+            self.credentials.learn_in(url)
         self._mirrors = {
-            channel_url(origin, Path.home()): [
+            (PYPI_MIRRORED if origin == "pypi" else channel_url(origin, Path.home())): [
                 location_url(self.credentials.learn(mirror), Path.home())
                 for mirror in ([mirrors] if isinstance(mirrors, str) else mirrors)
             ]

@@ -3,6 +3,7 @@
 import base64
 import netrc
 import os
+import re
 from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
@@ -28,6 +29,14 @@ class Credentials:
         if clean != url:
             self._spelled[clean] = os.path.expandvars(url)
         return clean
+
+    def learn_in(self, text: str) -> str:
+        """The same for the addresses within a requirement."""
+        for url in re.findall(r"https?://[^\s#]+", text):
+            url = url.partition("::")[0]
+            scheme, host, path = re.split(r"(?<=//)([^/]*)", url, maxsplit=1)
+            self.learn(scheme + host + (path.partition("@")[0] if f"git+{url}" in text else path))
+        return without_secrets(text)
 
     def spelled(self, url: str) -> str:
         """`url` with the secrets that were taken from it."""

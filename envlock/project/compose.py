@@ -8,8 +8,10 @@ import msgspec
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.project import platforms
 from envlock.project.model import Environment, Request
+from envlock.project.pypi import PypiRules, project_name, requirement_text, rules_of
+from envlock.project.pyproject import Declared
 from envlock.project.schema import Activation, Channel, CondaSpec, Feature, Target, Workspace
-from envlock.project.specs import channel_text, spec_text, split_channel
+from envlock.project.specs import channel_text, spec_name, spec_text, split_channel
 
 T = TypeVar("T")
 
@@ -24,16 +26,24 @@ class Recipe(msgspec.Struct, frozen=True):
     solve_group: str | None = None
 
 
-def compose(recipe: Recipe, workspace: Workspace, exclude_newer: str | None) -> Environment:
+def compose(recipe: Recipe, workspace: Workspace, exclude_newer: str | None, renames: dict[str, str]) -> Environment:
     features = recipe.features
     channels = _channels([*(channel for f in features for channel in f.channels), *workspace.channels])
     priority = _agreed((f.channel_priority for f in features), "channel-priority", recipe.name)
     strategy = next(filter(None, (f.solve_strategy for f in features)), workspace.solve_strategy)
+    declared = [feature for feature in features if isinstance(feature, Declared)]
+    options = [feature.pypi_options for feature in features]
     requests, activations = {}, {}
     for name, (subdir, stated) in _platforms(recipe, workspace).items():
         layers = [targets_of(feature, name, subdir) for feature in features]
         requires = {*recipe.requires, *(spec for targets in layers for spec in _requires(targets))}
         constraints = {spec for targets in layers for spec in _specs(t.constraints for t in targets)}
+        if not any(spec_name(spec) == "python" for spec in requires):
+            requires |= {f"python {f.requires_python}" for f in declared if f.requires_python}
+        else:
+            constraints |= {f"python {f.requires_python}" for f in declared if f.requires_python}
+        pypi, index_of = _pypi(layers)
+        pypi += [text for feature in declared for text in feature.requirements]
         _check_channels(requires | constraints, channels)
         system = [platforms.stated(feature.system_requirements) for feature in features]
         requests[name] = Request(
@@ -47,6 +57,8 @@ def compose(recipe: Recipe, workspace: Workspace, exclude_newer: str | None) -> 
             solve_strategy=strategy or "highest",
             exclude_newer=exclude_newer,
             solve_group=recipe.solve_group,
+            pypi=tuple(sorted(set(pypi))),
+            pypi_rules=rules_of([*options, workspace.pypi_options], index_of, renames) if pypi else PypiRules(),
         )
         activations[name] = _activation(layers)
     return Environment(recipe.name, recipe.axes, requests, activations)
@@ -97,6 +109,17 @@ def _requires(targets: list[Target]) -> list[str]:
 
 def _specs(tables: Iterable[dict[str, str | CondaSpec]]) -> list[str]:
     return list({name.lower(): spec_text(name, spec) for t in tables for name, spec in t.items()}.values())
+
+
+def _pypi(layers: list[list[Target]]) -> tuple[list[str], dict[str, str]]:
+    """Requirements, and the index of each project that names one."""
+    texts: list[str] = []
+    index_of: dict[str, str] = {}
+    for targets in reversed(layers):
+        chosen = {project_name(name): spec for target in targets for name, spec in target.pypi_dependencies.items()}
+        texts += [requirement_text(name, spec) for name, spec in chosen.items()]
+        index_of |= {name: spec.index for name, spec in chosen.items() if not isinstance(spec, str) and spec.index}
+    return texts, index_of
 
 
 def _agreed(values: Iterable[T | None], key: str, environment: str) -> T | None:

@@ -10,11 +10,8 @@ import tomlkit
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.project.load import table_keys
 from envlock.project.matching import match_spec
+from envlock.project.pypi import project_name
 from envlock.project.specs import spec_name, split_channel
-
-
-def fold(name: str) -> str:
-    return name.lower()
 
 
 class Draft:
@@ -43,7 +40,7 @@ class Draft:
 
     def set(self, keys: Sequence[str], name: str, value: str | Mapping[str, object]) -> None:
         table = self.table(keys)
-        key = next((key for key in table if fold(key) == fold(name)), name)
+        key = next(iter(_keys_for(table, name, keys)), name)
         if isinstance(value, str):
             table[key] = value
         else:
@@ -51,16 +48,37 @@ class Draft:
             table[key].update(value)
 
     def has(self, keys: Sequence[str], name: str) -> bool:
-        return fold(name) in map(fold, self.table(keys, create=False))
+        return bool(_keys_for(self.table(keys, create=False), name, keys))
+
+    def remove_declared(self, name: str, feature: str | None) -> bool:
+        """Take a requirement out of a pyproject.toml's standard tables."""
+        document: Any = self.document if self._path.name == "pyproject.toml" else {}
+        project = document.get("project", {})
+        groups = [project.get("optional-dependencies", {}), document.get("dependency-groups", {})]
+        lists = [group.get(feature, []) for group in groups] if feature else [project.get("dependencies", [])]
+        found = [
+            (each, text)
+            for each in lists
+            for text in each
+            if isinstance(text, str) and project_name(text) == project_name(name)
+        ]
+        for each, text in found:
+            each.remove(text)
+        return bool(found)
 
     def remove(self, tables: Sequence[Sequence[str]], name: str) -> None:
         found = [self.table(keys, create=False) for keys in tables]
-        matches = [(table, key) for table in found for key in table if fold(key) == fold(name)]
+        matches = [(t, key) for t, keys in zip(found, tables, strict=True) for key in _keys_for(t, name, keys)]
         if not matches:
             hint = did_you_mean(name, (key for t in found for key in t), "name its --feature or --platform")
             raise EnvlockError(f"{self._path.name}: {name} is not under [{'.'.join(tables[0])}]", hint)
         for table, key in matches:
             del table[key]
+
+
+def _keys_for(table: Mapping[str, Any], name: str, keys: Sequence[str]) -> list[str]:
+    fold = project_name if keys[-1].startswith("pypi") else str.lower
+    return [key for key in table if fold(key) == fold(name)]
 
 
 def scope_keys(feature: str | None, platform: str | None) -> list[str]:
@@ -84,9 +102,30 @@ def conda_entry(spec: str) -> tuple[str, str | dict[str, object]]:
     return spec_name(spec), table if len(table) > 1 else str(table["version"])
 
 
-def new_manifest(folder: Path, channels: Sequence[str], platforms: Sequence[str], pythons: Sequence[str]) -> str:
+def pypi_entry(text: str, editable: bool = False) -> tuple[str, str | dict[str, object]]:
+    """A PEP 508 requirement as a manifest's key and value."""
+    from envlock.project.requirements import direct, requirement
+
+    parsed = requirement(text)
+    table: dict[str, object] = {"version": str(parsed.specifier) or "*"}
+    if parsed.url:
+        place = direct(parsed.url)
+        table = {"path": place.location} if "://" not in place.location else {"url": parsed.url}
+        if place.kind == "git":
+            table = {"git": place.location, "rev": place.ref, "subdirectory": place.subdirectory}
+        table["editable"] = place.kind == "editable" or (editable and place.kind == "path")
+    table |= {"extras": sorted(parsed.extras), "env-markers": str(parsed.marker or "")}
+    table = {key: value for key, value in table.items() if value}
+    if editable and "editable" not in table:
+        raise EnvlockError(f"{text} is not a folder, so it cannot be editable", 'write it as "NAME @ ./PATH"')
+    return parsed.name, str(table["version"]) if list(table) == ["version"] else table
+
+
+def new_manifest(
+    folder: Path, channels: Sequence[str], platforms: Sequence[str], pythons: Sequence[str]
+) -> dict[str, object]:
     name = re.sub(r"[^\w.-]+", "-", folder.name).strip("-") or "project"
     tables: dict[str, object] = {"workspace": {"name": name, "channels": list(channels), "platforms": list(platforms)}}
     if pythons:
         tables["matrix"] = {"python": list(pythons)}
-    return tomlkit.dumps(tables | {"dependencies": {}})
+    return tables | {"dependencies": {}}

@@ -14,6 +14,7 @@ from envlock.project.compose import Recipe, compose
 from envlock.project.dates import cutoff_text
 from envlock.project.discovery import find_manifest
 from envlock.project.model import Project
+from envlock.project.pyproject import Declared, Pyproject, declared_features
 from envlock.project.validation import check_manifest, check_name, located
 
 
@@ -41,6 +42,7 @@ def parse_project(path: Path, text: str) -> Project:
     keys = table_keys(path, document)
     table = document["tool"][keys[1]] if keys else document
     manifest = convert(table, schema.Manifest, str(path), ".".join(keys), schema.UNSUPPORTED)
+    pyproject = convert(document, Pyproject, str(path)) if keys else Pyproject()
     with located(str(path)):
         workspace = manifest.workspace or manifest.project
         if not workspace or (manifest.workspace and manifest.project):
@@ -48,25 +50,27 @@ def parse_project(path: Path, text: str) -> Project:
             raise EnvlockError("there must be one [workspace] table", hint)
         check_manifest(manifest, workspace)
         cutoff = cutoff_text(workspace.exclude_newer)
-        environments = {recipe.name: compose(recipe, workspace, cutoff) for recipe in _recipes(manifest)}
-    secret_urls = [text for text in _strings(table) if without_secrets(text) != text]
+        recipes = _recipes(manifest, declared_features(pyproject))
+        environments = {recipe.name: compose(recipe, workspace, cutoff, manifest.pypi_names) for recipe in recipes}
+    secret_urls = [text for text in _strings(document) if without_secrets(text) != text]
     return Project(path, text, manifest, workspace, environments, secret_urls)
 
 
-def _recipes(manifest: schema.Manifest) -> list[Recipe]:
-    features = manifest.feature
-    default = schema.Feature(**{key: getattr(manifest, key) for key in schema.Shared.__struct_fields__})
+def _recipes(manifest: schema.Manifest, declared: dict[str, Declared]) -> list[Recipe]:
+    top = schema.Feature(**{key: getattr(manifest, key) for key in schema.Shared.__struct_fields__})
+    if "default" in manifest.feature:
+        raise EnvlockError("feature.default: the top level of the manifest is the default feature", "move it there")
+    features = manifest.feature | {"default": top}
+
+    def named(*names: str) -> list[schema.Feature]:
+        return [table[name] for name in names for table in (features, declared) if name in table]
+
     cells = matrix.expand(manifest.matrix) if manifest.matrix else []
     used = {name for cell in cells for name in cell.features}
     recipes = {
-        cell.name: Recipe(
-            cell.name,
-            [*(features[n] for n in cell.features if n in features), default],
-            cell.axes,
-            cell.requires,
-        )
-        for cell in cells
-    } or {"default": Recipe("default", [default])}
+        cell.name: Recipe(cell.name, named(*cell.features, "default"), cell.axes, cell.requires) for cell in cells
+    }
+    recipes = recipes or {"default": Recipe("default", named("default"))}
     for name, entry in manifest.environments.items():
         table = schema.Environment(features=entry) if isinstance(entry, list) else entry
         with located(f"environments.{name}"):
@@ -74,14 +78,13 @@ def _recipes(manifest: schema.Manifest) -> list[Recipe]:
             if cells and name in recipes:
                 raise EnvlockError("the matrix has a cell of this name", f"add to it with [feature.{name}]")
             for feature in table.features:
-                if feature not in features and feature != "default":
-                    hint = did_you_mean(feature, features, f"add [feature.{feature}]")
+                if not named(feature):
+                    hint = did_you_mean(feature, [*features, *declared], f"add [feature.{feature}]")
                     raise EnvlockError(f"there is no feature named {feature}", hint)
         used.update(table.features)
-        chosen = [table, *(features.get(feature, default) for feature in table.features)]
-        chosen += [] if table.no_default_feature else [default]
-        recipes[name] = Recipe(name, chosen, solve_group=table.solve_group)
-    for name in features:
+        chosen = named(*table.features, *([] if table.no_default_feature else ["default"]))
+        recipes[name] = Recipe(name, [table, *chosen], solve_group=table.solve_group)
+    for name in manifest.feature:
         if name not in used:
             report.warn(
                 f"no environment uses [feature.{name}]; {did_you_mean(name, used, 'list it under [environments]')}"

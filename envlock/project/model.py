@@ -6,7 +6,10 @@ import msgspec
 
 from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.base.schema import Table
+from envlock.project.pypi import PypiRules
 from envlock.project.schema import Activation, ChannelPriority, Manifest, SolveStrategy, Workspace
+
+_USUAL_RULES = PypiRules()
 
 
 class Request(Table, frozen=True):
@@ -22,6 +25,12 @@ class Request(Table, frozen=True):
     solve_strategy: SolveStrategy = "highest"
     exclude_newer: str | None = None
     solve_group: str | None = None
+    pypi: tuple[str, ...] = ()
+    pypi_rules: PypiRules = _USUAL_RULES
+    # These are set for the environment that builds a source package.
+    backend: tuple[str, ...] = ()  # Its name, then its own paths.
+    backend_asked: tuple[str, ...] = ()
+    built_from: tuple[str, ...] = ()
 
 
 class Place(msgspec.Struct, frozen=True, order=True):

@@ -7,6 +7,8 @@ from envlock.base.schema import Table
 ChannelPriority = Literal["strict", "disabled"]
 SolveStrategy = Literal["highest", "lowest", "lowest-direct"]
 
+PrereleaseMode = Literal["disallow", "allow", "if-necessary", "explicit", "if-necessary-or-explicit"]
+
 # Keys of pixi's that would change the result and that envlock cannot honour.
 UNSUPPORTED = {
     "package": "envlock does not use pixi's build backends; describe the build with [steps] and [outputs]",
@@ -18,7 +20,7 @@ UNSUPPORTED = {
     "pypi-exclude-newer": "set one date, as exclude-newer under [workspace]",
     **dict.fromkeys(("url", "path", "git"), "a conda package comes from a channel; a folder can be one"),
     **dict.fromkeys(("extras", "flags", "when", "license", "file-name"), "use version and build"),
-    **dict.fromkeys(("pypi-dependencies", "pypi-options", "conda-pypi-map"), "use conda packages"),
+    "skip-wheel-filename-check": "use wheels whose names match their metadata",
     "tasks": "run the command with `envlock run`",
 }
 
@@ -31,6 +33,39 @@ class CondaSpec(Table, frozen=True):
     subdir: str | None = None
     md5: str | None = None
     sha256: str | None = None
+
+
+class PypiSpec(Table, frozen=True):
+    version: str = "*"
+    extras: list[str] = []
+    env_markers: str | None = None
+    index: str | None = None
+    path: str | None = None
+    editable: bool = False
+    url: str | None = None
+    git: str | None = None
+    branch: str | None = None
+    tag: str | None = None
+    rev: str | None = None
+    subdirectory: str | None = None
+
+
+class FindLinks(Table, frozen=True):
+    path: str | None = None
+    url: str | None = None
+
+
+class PypiOptions(Table, frozen=True):
+    index_url: str | None = None
+    extra_index_urls: list[str] = []
+    no_index: bool = False
+    find_links: list[str | FindLinks] = []
+    index_strategy: Literal["first-index", "unsafe-first-match", "unsafe-best-match"] | None = None
+    no_build: bool | list[str] = False
+    no_binary: bool | list[str] = False
+    no_build_isolation: bool | list[str] = False
+    dependency_overrides: dict[str, str | PypiSpec] = {}
+    prerelease_mode: PrereleaseMode | None = None
 
 
 class Channel(Table, frozen=True):
@@ -76,6 +111,7 @@ class Target(Table, frozen=True):
     host_dependencies: dict[str, str | CondaSpec] = {}
     build_dependencies: dict[str, str | CondaSpec] = {}
     constraints: dict[str, str | CondaSpec] = {}
+    pypi_dependencies: dict[str, str | PypiSpec] = {}
     activation: Activation = Activation()
 
 
@@ -83,6 +119,7 @@ class Shared(Target, frozen=True):
     """What a feature and the manifest's top level both hold."""
 
     target: dict[str, Target] = {}
+    pypi_options: PypiOptions = PypiOptions()
     system_requirements: SystemRequirements = SystemRequirements()
 
 
@@ -105,6 +142,8 @@ class Workspace(Table, frozen=True):
     channel_priority: ChannelPriority | None = None
     solve_strategy: SolveStrategy | None = None
     exclude_newer: Any = None
+    pypi_options: PypiOptions = PypiOptions()
+    conda_pypi_map: Any = None  # pixi's way to match names; envlock reads the packages themselves.
     lockfile: str = "envlock.lock"
     name: str | None = None
     version: str | None = None
@@ -128,6 +167,7 @@ class Manifest(Shared, frozen=True):
     workspace: Workspace | None = None
     project: Workspace | None = None  # pixi's older name for [workspace].
     matrix: Matrix | None = None
+    pypi_names: dict[str, str] = {}
     feature: dict[str, Feature] = {}
     environments: dict[str, list[str] | Environment] = {}
     tool: dict[str, Any] = {}

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.project import platforms
+from envlock.project.model import Project
+from envlock.project.pypi import requirement_text
 from envlock.project.schema import CondaSpec, Feature, Manifest, Shared, Target, Workspace
 from envlock.project.specs import spec_text
 
@@ -59,6 +61,9 @@ def check_manifest(manifest: Manifest, workspace: Workspace) -> None:
                 raise EnvlockError(f"{key}target.{name}: not a platform", did_you_mean(name, known))
     for key, target in _targets(manifest):
         check_variables(target.activation.env, f"{key}activation.env")
+        for name, wanted in target.pypi_dependencies.items():
+            with located(f"{key}pypi-dependencies.{name}"):
+                requirement_text(name, wanted)
     for key, table in conda_tables(manifest):
         seen = set()
         for name, spec in table.items():
@@ -69,14 +74,21 @@ def check_manifest(manifest: Manifest, workspace: Workspace) -> None:
                 seen.add(name.lower())
 
 
-def check_specs(manifest: Manifest) -> None:
+def check_specs(project: Project) -> None:
     """Parse each requirement. A lock that is current proves this, and spares importing the parser."""
     from envlock.project.matching import match_spec
 
-    for key, table in conda_tables(manifest):
+    for key, table in conda_tables(project.manifest):
         for name, spec in table.items():
             with located(f"{key}.{name}"):
                 match_spec(spec_text(name, spec))
+    if texts := {
+        text for request in project.requests().values() for text in (*request.pypi, *request.pypi_rules.overrides)
+    }:
+        from envlock.project.requirements import requirement
+
+        for text in sorted(texts):
+            requirement(text)
 
 
 def conda_tables(manifest: Manifest) -> Iterator[tuple[str, dict[str, str | CondaSpec]]]:

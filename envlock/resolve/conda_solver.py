@@ -102,7 +102,9 @@ class CondaSolver:
         preferred = [file for file in prefer if file.name not in only]
         known = {file.key: file for files in (*only.values(), preferred) for file in files}
         favoured = self._sparse(self._lines(preferred))
-        pool = self._pool([*specs, *(spec for file in preferred for spec in file.depends)], python_of(specs), only)
+        pool = self._pool(
+            [*specs, *(spec for file in preferred for spec in file.depends)], python_of([*specs, *constraints]), only
+        )
         virtual = [
             rattler.GenericVirtualPackage(
                 rattler.PackageName(name), rattler.Version(version), rattler.BuildString(build)
@@ -131,10 +133,30 @@ class CondaSolver:
             raise EnvlockError(f"a channel holds an invalid record: {error}") from None
         return tuple(sorted((self._file(record, known) for record in records), key=lambda file: file.name))
 
-    def _pool(self, specs: Iterable[str], python: str, only: Only) -> dict[tuple[str, str], list[bytes]]:
+    def reachable(self, python: str) -> set[str]:
+        """Every name that some answer might hold."""
+        names: set[str] = set()
+        self._pool(self.request.requires, python, {}, names)
+        return names
+
+    def dependents(self, name: str, python: str) -> list[CondaFile]:
+        """The files, of those that an answer might hold, that would bring in `name`."""
+        askers = [
+            other
+            for other in sorted(self.reachable(python))
+            if any(name in group.needs for subdir in self.owners(other) for group in subdir.groups(other))
+        ]
+        files = [
+            file for other in askers for file in self.offered(other, python) if name in map(spec_name, file.depends)
+        ]
+        return sorted(files, key=lambda file: rattler.Version(file.version), reverse=True)
+
+    def _pool(
+        self, specs: Iterable[str], python: str, only: Only, seen: set[str] | None = None
+    ) -> dict[tuple[str, str], list[bytes]]:
         """Records by channel and subdir. Leaving out other Pythons' builds halves the solve."""
         pool: dict[tuple[str, str], list[bytes]] = defaultdict(list)
-        seen: set[str] = set()
+        seen = set() if seen is None else seen
         level = set(map(spec_name, specs))
         while level:
             seen |= level

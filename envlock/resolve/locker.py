@@ -2,50 +2,52 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import msgspec
 
 from envlock.base import host, workers
 from envlock.base.errors import EnvlockError, did_you_mean, some
-from envlock.index.conda_channels import Channels
 from envlock.lockfile.freshness import stale_places
-from envlock.lockfile.model import CondaFile, Lock, Pins, needed_by
-from envlock.lockfile.soundness import faults
-from envlock.project.model import Place, Project, Request
+from envlock.lockfile.model import Lock, Pins
+from envlock.lockfile.soundness import trimmed
+from envlock.project.model import Place, Request
+from envlock.project.pypi import project_name
 from envlock.project.specs import version_key
-from envlock.resolve.conda_conflicts import Conflict, explain
-from envlock.resolve.conda_pins import solve_near, update_bounds
-from envlock.resolve.conda_solver import CondaSolver, NoSolution
-from envlock.store.site import Site
+from envlock.resolve.conda_conflicts import Conflict
+from envlock.resolve.resolver import Resolver
 
 Group = dict[Place, Request]  # Places that are solved as one.
+_MAX_PASSES = 5
 
 
-def relock(site: Site, project: Project, old: Lock, update: Collection[str] | None = None) -> Lock:
-    """`update` names the packages to move to their newest; empty, it moves them all."""
-    requests = project.requests()
-    names = {file.name for pins in old.places.values() for file in pins.conda}
-    for name in update or ():
-        if name not in names and old.places:
-            raise EnvlockError(f"{name} is not in the lock", did_you_mean(name, names))
-    if update is not None and not update:
-        old = Lock()
-    channels = Channels(site, project.root)
-    lock = Lock({place: pins for place, pins in old.places.items() if place in requests})
-    stale = set(stale_places(requests, lock))
-    stale.update(place for place, pins in lock.places.items() if any(map(pins.find, update or ())))
-    # A file has one line, so a channel's patch to its metadata can unsettle other places once.
-    while stale:
+def relock(resolver: Resolver, requests: dict[Place, Request], old: Lock, changed: Collection[Place] = ()) -> Lock:
+    """`changed` are places to solve again though their requests are the same."""
+    _check_names(resolver.update, old)
+    lock = old.only(requests)
+    moving = {*resolver.update, *map(project_name, resolver.update)}
+    stale = {*stale_places(requests, lock), *changed}
+    stale.update(place for place in requests if moving and moving & lock.only([place]).names())
+    # A file has one line, so a channel's patch to its metadata can unsettle other places.
+    for _ in range(_MAX_PASSES):
         groups = [group for group in _groups(requests) if stale & group.keys()]
         answers = workers.in_threads(
-            lambda group, moved=update: _attempt(channels, group, lock, moved or ()),  # type: ignore[misc]
-            groups,
-            min(host.cores(), 8),
+            partial(_attempt, resolver, old=lock, changed=changed), groups, min(host.cores(), 8)
         )
         _raise_conflicts(groups, answers)
-        solved = {place: pins for answer in answers if isinstance(answer, dict) for place, pins in answer.items()}
-        stale, update = _merge(lock, solved), None
-    return lock
+        unsettled = _merge(lock, [answer for answer in answers if isinstance(answer, Lock)])
+        lock.places = lock.only(requests).places
+        resolver.update = changed = ()
+        if not (stale := set(stale_places(requests, lock)) if unsettled else set()):
+            return lock
+    raise EnvlockError("the channels' metadata keeps changing", "try again")
+
+
+def _check_names(update: Collection[str], old: Lock) -> None:
+    names = old.names()
+    for name in update:
+        if old.places and not {name, project_name(name)} & names:
+            raise EnvlockError(f"{name} is not in the lock", did_you_mean(name, names))
 
 
 def _groups(requests: dict[Place, Request]) -> list[Group]:
@@ -59,51 +61,61 @@ def _united(requests: Sequence[Request]) -> Request:
     system: dict[str, str] = {}
     for request in requests:
         system |= {k: max(v, system.get(k, v), key=version_key) for k, v in request.system.items()}
+    rules = [request.pypi_rules for request in requests if request.pypi] or [requests[0].pypi_rules]
     return msgspec.structs.replace(
         requests[0],
         channels=tuple(dict.fromkeys(channel for request in requests for channel in request.channels)),
         requires=tuple(sorted({spec for request in requests for spec in request.requires})),
         constraints=tuple(sorted({spec for request in requests for spec in request.constraints})),
+        pypi=tuple(sorted({text for request in requests for text in request.pypi})),
+        pypi_rules=msgspec.structs.replace(
+            rules[0],
+            indexes=max((each.indexes for each in rules), key=len),
+            find_links=tuple(dict.fromkeys(link for each in rules for link in each.find_links)),
+            index_of={name: index for each in rules for name, index in each.index_of.items()},
+        ),
         system=system,
     )
 
 
-def _attempt(channels: Channels, group: Group, old: Lock, update: Collection[str]) -> dict[Place, Pins] | Conflict:
-    request = _united(list(group.values()))
+def _attempt(resolver: Resolver, group: Group, old: Lock, changed: Collection[Place]) -> Lock | Conflict:
     previous = [old.places[place] for place in group if place in old.places]
-    pins = list(dict.fromkeys(file for each in previous for file in each.conda if file.name not in update))
-    if update or not _pins_suffice(request, previous, pins):
-        solver = CondaSolver(channels, request)
-        try:
-            bounds = update_bounds(solver, request.requires, update) if update else []
-            pins = list(solve_near(solver, request.requires, filter(None, map(solver.refreshed, pins)), bounds))
-        except NoSolution as failure:
-            return explain(solver, request.requires, failure)
-    return {place: Pins(own, needed_by(own.requires, pins)) for place, own in group.items()}
+    reuse = not any(place in changed for place in group)
+    lock = Lock()
+    try:
+        pins = resolver.pins(next(iter(group)), _united(list(group.values())), previous, reuse)
+        for place, request in group.items():
+            own = msgspec.structs.replace(pins, request=request)
+            if len(group) > 1:
+                own = _share_of(resolver, place, own)
+            lock.places |= resolver.with_builds(place, own, old).places
+    except Conflict as conflict:
+        return conflict
+    return lock
 
 
-def _pins_suffice(request: Request, previous: list[Pins], pins: list[CondaFile]) -> bool:
-    """Whether the old pins answer the new request, so that no channel need be asked."""
-    rules = ("channels", "channel_priority", "exclude_newer")
-    return (
-        len({file.name for file in pins}) == len(pins)
-        and all(getattr(each.request, rule) == getattr(request, rule) for each in previous for rule in rules)
-        and not any(faults(Pins(request, needed_by(request.requires, pins))))
-    )
+def _share_of(resolver: Resolver, place: Place, pins: Pins) -> Pins:
+    """One member's part of its group's answer. What conda supplies only to others, PyPI must supply here."""
+    own = trimmed(pins)
+    absent = [file for file in own.pypi if file.kind == "conda" and not own.find(file.location)]
+    if not absent:
+        return own
+    same = tuple(f"{file.name}=={file.version}" for file in absent)
+    request = msgspec.structs.replace(own.request, pypi=(*own.request.pypi, *same))
+    return msgspec.structs.replace(resolver.pins(place, request, [own]), request=own.request)
 
 
-def _merge(lock: Lock, solved: dict[Place, Pins]) -> set[Place]:
-    """Put new answers in the lock, and give the places that new metadata leaves unsound."""
+def _merge(lock: Lock, answers: list[Lock]) -> bool:
+    """Put new answers in the lock, and say whether their metadata changed any other place."""
+    solved = {place: pins for answer in answers for place, pins in answer.places.items()}
     known = {file for pins in lock.places.values() for file in pins.conda}
     newer = {file.key: file for pins in solved.values() for file in pins.conda if file not in known}
     lock.places.update(solved)
-    unsettled = set()
+    unsettled = False
     for place, pins in lock.places.items():
         files = tuple(newer.get(file.key, file) for file in pins.conda)
         if files != pins.conda:
-            lock.places[place] = pins = msgspec.structs.replace(pins, conda=files)
-            if any(faults(pins)):
-                unsettled.add(place)
+            lock.places[place], unsettled = msgspec.structs.replace(pins, conda=files), True
     return unsettled
 
 

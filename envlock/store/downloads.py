@@ -10,6 +10,7 @@ from envlock.base.report import Advance
 from envlock.net.transfer import MAX_DOWNLOAD_BYTES, FetchError, Transfer
 from envlock.store.listing import read_chunks
 from envlock.store.site import Site
+from envlock.store.store import Store
 
 ALGORITHMS = ("sha256", "sha3_512", "md5")  # The first that an artifact has names it.
 
@@ -82,6 +83,22 @@ def fetch(site: Site, artifact: Artifact, advance: Advance = lambda amount: None
             staged.chmod(staged.stat().st_mode & 0o444)
             store.publish(staged, artifact.download)
     return path
+
+
+def fetch_unknown(site: Site, filename: str, urls: list[str]) -> Artifact:
+    """Fetch a file that has no hash yet, so that it can be given one."""
+    with site.store.scratch() as staged:
+        with staged.open("wb") as sink:
+            site.client.get(urls, Transfer(sink, resume=True))
+        return adopt(site.store, staged, filename, tuple(urls))
+
+
+def adopt(store: Store, staged: Path, filename: str, urls: tuple[str, ...] = ()) -> Artifact:
+    artifact = Artifact(filename, hashes_of(staged), urls, staged.stat().st_size)
+    store.hold([artifact.download])
+    staged.chmod(staged.stat().st_mode & 0o444)
+    store.publish(staged, artifact.download)
+    return artifact
 
 
 def _download(site: Site, artifact: Artifact, staged: Path, advance: Advance) -> None:

@@ -15,7 +15,7 @@ from envlock.store.roots import environments_in_use, read_roots
 from envlock.store.store import KINDS, Store
 
 # What can be fetched or worked out again, and goes once it is old.
-CACHES = ("index", "memos", "partial")
+CACHES = ("index", "memos", "logs", "partial")
 
 
 class Collection(msgspec.Struct):

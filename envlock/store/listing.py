@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
 import msgspec
@@ -92,11 +92,11 @@ def differences(folder: str, entries: Iterable[Entry], thorough: bool) -> Iterat
         os.close(top)
 
 
-def walk(folder: str, below: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
+def walk(folder: str, below: str = "", keep: Callable[[str], bool] = bool) -> Iterator[tuple[str, os.DirEntry[str]]]:
     """Everything in a folder by relative path, in order, without following links."""
     with os.scandir(f"{folder}/{below}") as scan:
         children = sorted(scan, key=lambda child: child.name)
-    for child in children:
+    for child in (child for child in children if keep(below + child.name)):
         yield below + child.name, child
         if child.is_dir(follow_symlinks=False):
-            yield from walk(folder, f"{below}{child.name}/")
+            yield from walk(folder, f"{below}{child.name}/", keep)

@@ -18,7 +18,7 @@ from envlock.store.leases import Lease
 from envlock.store.location import FORMAT_FOLDER
 
 # An object's name is its path from the store's top: "downloads/sha256-...", "envs/...".
-KINDS = ("envs", "trees", "downloads")
+KINDS = ("envs", "steps", "trees", "downloads")
 
 
 class Store:

@@ -35,7 +35,9 @@ def ensure_trees(site: Site, wanted: Sequence[Wanted]) -> None:
         return
     store.lease()
     total = sum(tree.artifact.size or 0 for tree in missing)
-    with report.listener().progress(f"fetching {len(missing)} packages", total) as advance:
+    with report.listener().progress(
+        f"fetching {missing[0].artifact.filename if len(missing) == 1 else f'{len(missing)} packages'}", total
+    ) as advance:
         workers.in_threads(lambda tree: _make(site, tree, advance), missing, site.settings.network.connections)
 
 

@@ -4,14 +4,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import tomlkit
+
 from envlock.base import host
 from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text, write_atomic
+from envlock.base.schema import convert, parse_toml
 from envlock.project.discovery import manifest_in
-from envlock.project.edit import Draft, conda_entry, new_manifest, scope_keys
+from envlock.project.edit import Draft, conda_entry, new_manifest, pypi_entry, scope_keys
 from envlock.project.load import load_project, parse_project
 from envlock.project.platforms import selectors
+from envlock.project.pyproject import Pyproject
 from envlock.workspace.workspace import Workspace
 
 
@@ -21,11 +25,26 @@ def init(
     folder = folder.resolve()
     if found := manifest_in(str(folder)):
         raise EnvlockError(f"{found} is already there", "change it with `envlock add`")
-    path = folder / "envlock.toml"
-    text = new_manifest(folder, channels or ["conda-forge"], platforms or [host.subdir()], pythons)
+    tables = new_manifest(folder, channels or ["conda-forge"], platforms or [host.subdir()], pythons)
+    path, text = folder / "envlock.toml", tomlkit.dumps(tables)
+    if (folder / "pyproject.toml").exists():
+        path = folder / "pyproject.toml"
+        text = _extended_pyproject(path, tables, has_matrix=bool(pythons))
     parse_project(path, text)
     write_atomic(path, text.encode())
     return path
+
+
+def _extended_pyproject(path: Path, tables: dict[str, object], has_matrix: bool) -> str:
+    text = read_text(path)
+    pyproject = convert(parse_toml(text, str(path)), Pyproject, str(path))
+    line_end = "\r\n" if "\r\n" in text else "\n"
+    draft = Draft(path, text + f"\n{tomlkit.dumps({'tool': {'envlock': tables}})}".replace("\n", line_end))
+    if not has_matrix and not (pyproject.project and pyproject.project.requires_python):
+        draft.set(["dependencies"], "python", "*")
+    if pyproject.project and pyproject.build_system:
+        draft.set(["pypi-dependencies"], pyproject.project.name, {"path": ".", "editable": True})
+    return draft.text()
 
 
 @contextmanager
@@ -41,20 +60,39 @@ def editing(workspace: Workspace) -> Iterator[Draft]:
         workspace.adopt(project, workspace.resolve(project))
 
 
-def add(workspace: Workspace, specs: Sequence[str], feature: str | None = None, platform: str | None = None) -> None:
-    keys = [*scope_keys(feature, platform), "dependencies"]
+def add(
+    workspace: Workspace,
+    specs: Sequence[str],
+    feature: str | None = None,
+    platform: str | None = None,
+    pypi: bool = False,
+    editable: bool = False,
+) -> None:
+    keys = [*scope_keys(feature, platform), "pypi-dependencies" if pypi else "dependencies"]
     targets = {name for p, r in workspace.project.requests().items() for name in selectors(p.platform, r.subdir)}
     if platform and platform not in targets:
         raise EnvlockError(f"no environment is for {platform}", "add it to platforms first")
     with editing(workspace) as draft:
         for spec in specs:
-            name, value = conda_entry(spec)
+            name, value = pypi_entry(spec, editable) if pypi else conda_entry(spec)
             if value != "*" or not draft.has(keys, name):
                 draft.set(keys, name, value)
 
 
-def remove(workspace: Workspace, names: Sequence[str], feature: str | None = None, platform: str | None = None) -> None:
-    tables = ("dependencies", "host-dependencies", "build-dependencies")
+def remove(
+    workspace: Workspace,
+    names: Sequence[str],
+    feature: str | None = None,
+    platform: str | None = None,
+    pypi: bool = False,
+) -> None:
+    """A name is looked for among conda packages, then among PyPI ones; with `pypi`, only there."""
+    scope = scope_keys(feature, platform)
+    conda = [[*scope, table] for table in ("dependencies", "host-dependencies", "build-dependencies")]
     with editing(workspace) as draft:
         for name in dict.fromkeys(names):
-            draft.remove([[*scope_keys(feature, platform), table] for table in tables], name)
+            wheels = [*scope, "pypi-dependencies"]
+            if not pypi and any(draft.has(keys, name) for keys in conda):
+                draft.remove(conda, name)
+            elif not draft.remove_declared(name, feature) or draft.has(wheels, name):
+                draft.remove([wheels] if pypi else [*conda, wheels], name)

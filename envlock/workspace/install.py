@@ -4,11 +4,12 @@ import errno
 from contextlib import suppress
 from pathlib import Path
 
+from envlock.base import workers
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text, write_atomic
-from envlock.env.entrance import STATE_FOLDER, Entrance, fingerprint, stamp
+from envlock.env.entrance import STATE_FOLDER, Entrance, fingerprint_of, stamp
 from envlock.env.prepare import entrance_for
-from envlock.env.spec import EnvSpec
+from envlock.env.spec import EnvSpec, env_spec
 from envlock.lockfile.model import CondaFile, Pins
 from envlock.project.model import Place
 from envlock.project.specs import spec_name, version_key
@@ -19,8 +20,11 @@ from envlock.workspace.choose import choose_place, host_glibc
 from envlock.workspace.workspace import Mode, Workspace
 
 
-def realise(workspace: Workspace, place: Place) -> Path:
-    """Make the locked environment if the store lacks it, and link the project to it."""
+def realise(workspace: Workspace, place: Place, watched: dict[str, bytes] | None = None) -> Path:
+    """Make the locked environment if the store lacks it, and link the project to it.
+
+    `watched` gains the user's source files that the environment depends on.
+    """
     store = workspace.site.store
     # With the answer from last time, a second checkout does not even parse its lock.
     memo = workspace.memo("environment", place, host_glibc())
@@ -28,13 +32,14 @@ def realise(workspace: Workspace, place: Place) -> Path:
     if not name or not _is_present(workspace, name):
         pins = workspace.pins(place)
         _check_glibc(place, pins)
-        spec = EnvSpec(pins.conda, str(workspace.project.root))
+        spec = _spec(workspace, place, pins, {} if watched is None else watched)
         name = spec.name
         if not _is_present(workspace, name):
             from envlock.env.realise import make
 
             make(workspace.site, spec)
-        remember(store, memo, name)
+        if not any(wheel.content or wheel.direct_url for wheel in spec.wheels):
+            remember(store, memo, name)
     links = workspace.project.root / STATE_FOLDER / "envs"
     with suppress(PermissionError):  # Another user's checkout can still be entered.
         try:
@@ -46,6 +51,21 @@ def realise(workspace: Workspace, place: Place) -> Path:
             if error.errno != errno.EROFS:
                 raise
     return store.path(name)
+
+
+def _spec(workspace: Workspace, place: Place, pins: Pins, watched: dict[str, bytes]) -> EnvSpec:
+    site, root = workspace.site, workspace.project.root
+    if not any(file.is_source for file in pins.pypi):
+        return env_spec(pins, str(root), {})
+    from envlock.build.backend import toolbox_of
+    from envlock.build.python_project import PythonProject
+    from envlock.build.runner import spec_of
+
+    workers.start_processes()
+    for file in pins.pypi:
+        if file.is_local:
+            watched |= {path: fingerprint_of(path) for path in PythonProject(site, file, root).watched_files()}
+    return spec_of(site, toolbox_of(site, workspace.read_lock(), place, root))
 
 
 def _is_present(workspace: Workspace, name: str) -> bool:
@@ -74,12 +94,13 @@ def prepare(workspace: Workspace, asked: str | None, mode: Mode = "update") -> E
     project = workspace.project
     place = choose_place(project, asked)
     workspace.ensure_lock(mode)
-    prefix = realise(workspace, place)
+    watched: dict[str, bytes] = {}
+    prefix = realise(workspace, place, watched)
     entrance = entrance_for(project, place, prefix)
     chosen = [] if asked == place.environment or place.environment == "default" else [f"using {place.environment}"]
     texts = {project.path: project.text, project.lock_path: workspace.lock_text}
     with suppress(OSError):
-        watched = {str(path): fingerprint(path.read_bytes()) for path in texts}
+        watched |= {str(path): fingerprint_of(str(path)) for path in texts}
         # An edit made while this ran must not pass for what was read.
         if all(read_text(path) == text for path, text in texts.items()):
             for name, notes in {asked or "": chosen, place.environment: []}.items():

@@ -44,7 +44,9 @@ def packages(workspace: Workspace, environment: str | None = None, platform: str
     pins = workspace.pins(place)
     if pins.request != workspace.project.requests()[place]:
         report.warn("the manifest has changed since this was locked; run `envlock lock`")
-    return [Package(f.name, f.version, f.build, "conda", f.sha256, f.channel) for f in pins.conda]
+    rows = [Package(f.name, f.version, f.build, "conda", f.sha256, f.channel) for f in pins.conda]
+    rows += [Package(f.name, f.version, None, "pypi", f.sha256, f.location) for f in pins.pypi if f.kind != "conda"]
+    return sorted(rows, key=lambda row: row.name)
 
 
 def cells(workspace: Workspace) -> list[CellPins]:

@@ -50,10 +50,7 @@ class Workspace:
         return self._lock
 
     def pins(self, place: Place) -> Pins:
-        pins = self.read_lock().places.get(place)
-        if pins is None:
-            raise EnvlockError(f"{place} is not in the lock", "run `envlock lock`")
-        return pins
+        return self.read_lock().pins(place)
 
     def memo(self, *inputs: object) -> str:
         """The name for an answer that holds while this lock does."""
@@ -70,6 +67,10 @@ class Workspace:
 
         _check_specs(self.project)
         reasons = stale_places(self.project.requests(), self.read_lock())
+        if not reasons and self.read_lock().has_local_projects():
+            from envlock.workspace.resolving import changed_projects
+
+            return changed_projects(self.site, self.project, self.read_lock())
         if not reasons:
             remember(self.site.store, self._current_memo(), True)
         return reasons
@@ -91,13 +92,11 @@ class Workspace:
         return self.adopt(self.project, self.resolve(self.project, update))
 
     def resolve(self, project: Project, update: Collection[str] | None = None) -> Lock:
-        from envlock.resolve.locker import relock
+        from envlock.workspace.resolving import resolve
 
         _check_specs(project)
-        for url in project.secret_urls:
-            self.site.client.credentials.learn(url)
         old = Lock() if self.lock_text is None else self.read_lock()
-        return relock(self.site, project, old, None if update is None else {name.lower() for name in update})
+        return resolve(self.site, project, old, update)
 
     def adopt(self, project: Project, lock: Lock) -> bool:
         """Write a lock, and the manifest that it answers if that is new."""
@@ -116,7 +115,8 @@ class Workspace:
                 write_atomic(project.path, self.project.text.encode())
             raise
         self.project, self.lock_text, self._lock = project, text, lock
-        remember(self.site.store, self._current_memo(), True)
+        if not lock.has_local_projects():
+            remember(self.site.store, self._current_memo(), True)
         return changed
 
     def ensure_lock(self, mode: Mode) -> None:
@@ -128,4 +128,4 @@ class Workspace:
 
 def _check_specs(project: Project) -> None:
     with located(str(project.path)):
-        check_specs(project.manifest)
+        check_specs(project)

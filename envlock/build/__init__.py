@@ -1,0 +1,1 @@
+"""Steps: their keys, running them, and what they make."""

@@ -1,0 +1,69 @@
+"""PEP 517 and 660 builds, as steps."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from envlock.base.errors import EnvlockError
+from envlock.base.files import write_atomic
+from envlock.build.python_project import PythonProject, source_of
+from envlock.build.step import Step, Toolbox
+from envlock.env.entrance import STATE_FOLDER
+from envlock.env.spec import python_of
+from envlock.lockfile.model import Lock, PypiFile, build_place
+from envlock.project.model import Place
+from envlock.store.site import Site
+
+_DRIVER = (Path(__file__).parent / "scripts/pep517.py").read_text("utf-8")
+_SCRIPT = f"""cd "$ENVLOCK_FOLDER"
+export LDFLAGS="$LDFLAGS $ENVLOCK_LDFLAGS"
+exec python - <<'END_OF_DRIVER'
+{_DRIVER}END_OF_DRIVER
+"""
+_VERSION_VARIABLES = ("SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION", "POETRY_DYNAMIC_VERSIONING_BYPASS")
+
+
+def toolbox_of(site: Site, lock: Lock, place: Place, root: Path) -> Toolbox:
+    pins = lock.pins(place)
+    # Without conda's C++ library beside it, a module would load the host's, which may be older.
+    static = pins.request.subdir.startswith("linux") and not (pins.find("libstdcxx") or pins.find("libstdcxx-ng"))
+    builds = {}
+    for file in pins.pypi:
+        if file.is_source:
+            toolbox = toolbox_of(site, lock, build_place(place, file.name), root)
+            builds[file.name] = backend_step(site, file, toolbox, "build", "-static-libstdc++" * static)
+    return Toolbox(pins, str(root), builds)
+
+
+def backend_step(site: Site, file: PypiFile, toolbox: Toolbox, action: str, link_flags: str = "") -> Step:
+    """`action` is "requires", "metadata" or "build". A build's output is its wheel, unpacked."""
+    root, request = Path(toolbox.root), toolbox.pins.request
+    python = python_of(toolbox.pins.conda)
+    if python is None or not request.backend:
+        raise EnvlockError(f"the lock has no way to build {file.name}", f"run `envlock lock --update {file.name}`")
+    editable = file.kind == "editable"
+    variables = {
+        "ENVLOCK_ACTION": action,
+        "ENVLOCK_KIND": "editable" if editable else "wheel",
+        "ENVLOCK_BACKEND": request.backend[0],
+        "ENVLOCK_BACKEND_PATH": msgspec.json.encode(request.backend[1:]).decode(),
+        "ENVLOCK_FOLDER": "." if editable else f"source/{file.subdirectory}",
+        "ENVLOCK_LDFLAGS": link_flags,
+    }
+    project = PythonProject(site, file, root)
+    version = file.version if file.kind == "git" else project.version_from_tags() if file.is_local else ""
+    variables |= dict.fromkeys(_VERSION_VARIABLES, version) if version else {}
+    step = Step(file.name, f"python {python.minor}", _SCRIPT, toolbox, variables=variables)
+    if editable:
+        stamp = project.digest(project.watched_files()) + _checkout_id(root)
+        return msgspec.structs.replace(step, in_place=str(project.folder), stamp=stamp)
+    return msgspec.structs.replace(step, sources={"source": source_of(file, root)}, installs_to=python.site_packages)
+
+
+def _checkout_id(root: Path) -> str:
+    """An editable build leaves files in the project, so it holds only until that is cleaned."""
+    path = root / STATE_FOLDER / "checkout"
+    if not path.exists():
+        write_atomic(path, os.urandom(8).hex().encode())
+    return path.read_text()

@@ -1,0 +1,141 @@
+"""Locking source packages: what building one needs, and what it will depend on."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from envlock.base import host
+from envlock.base.errors import EnvlockError
+from envlock.build.backend import backend_step, toolbox_of
+from envlock.build.python_project import PythonProject
+from envlock.build.runner import run_step
+from envlock.index.pypi_metadata import Metadata, read_metadata
+from envlock.lockfile.model import Lock, Pins, PypiFile, build_place
+from envlock.project.model import Place, Request
+from envlock.project.platforms import system_for
+from envlock.project.pypi import applies
+from envlock.resolve.resolver import Resolver
+from envlock.resolve.toolchain import build_tools
+from envlock.store.contents import files_of
+from envlock.store.memos import memo_name, recall, remember
+
+MAX_BUILD_DEPTH = 6
+
+
+class SourceLocks:
+    """What the resolver asks when it meets source code."""
+
+    def __init__(self, resolver: Resolver) -> None:
+        self._resolver = resolver
+        self._site, self._root = resolver.site, resolver.root
+
+    def metadata(self, file: PypiFile, place: Place, cell: Pins, locked: Lock | None = None) -> Metadata:
+        project = PythonProject(self._site, file, self._root)
+        if static := project.static_metadata():
+            return static
+        identity = project.digest(project.describing_files()) if file.is_local else project.source.identity(self._site)
+        python = cell.find("python")
+        memo = memo_name("built metadata", identity, file.subdirectory, file.commit, python and python.version)
+        if not (metadata := recall(self._site.store, memo, Metadata)):
+            if file.kind == "git":
+                file = msgspec.structs.replace(file, version=project.version_from_tags())
+                project = PythonProject(self._site, file, self._root)
+            usable = locked and cell.request.subdir == host.subdir()
+            lock = locked if locked and usable else self._runnable(project, place, cell)
+            output = self._ask(file, place, lock, "metadata")
+            found = list(output.glob("*.dist-info/METADATA"))
+            metadata = read_metadata(found[0]) if found else Metadata(fault="its backend wrote no metadata")
+            remember(self._site.store, memo, metadata)
+        return msgspec.structs.replace(metadata, version=project.static_version()) if file.is_local else metadata
+
+    def build_places(self, file: PypiFile, place: Place, cell: Pins, old: Lock) -> Lock:
+        """The environment that builds `file` for `cell`, with those that its own sources need."""
+        project = PythonProject(self._site, file, self._root)
+        if cell.request.subdir == host.subdir():
+            return self._runnable(project, place, cell, old)
+        asked = self._runnable(project, place, cell).pins(build_place(place, file.name)).request.backend_asked
+        return self._solve(project, place, cell, asked, old)
+
+    def _runnable(self, project: PythonProject, place: Place, cell: Pins, old: Lock | None = None) -> Lock:
+        """A build environment for this machine, holding what the backend asks for as well."""
+        if cell.request.subdir != host.subdir():
+            cell = self._twin_here(cell, place)
+        previous = old.places.get(build_place(place, project.file.name)) if old else None
+        if previous and previous.request.built_from == built_from(project):
+            return self._solve(project, place, cell, previous.request.backend_asked, old)
+        lock = self._solve(project, place, cell, (), old)
+        output = self._ask(project.file, place, lock, "requires")
+        asked = tuple(sorted(msgspec.json.decode((output / "requires.json").read_bytes(), type=list[str])))
+        return self._solve(project, place, cell, asked, lock) if asked else lock
+
+    def _twin_here(self, cell: Pins, place: Place) -> Pins:
+        python = cell.find("python")
+        assert python is not None
+        request = Request(
+            host.subdir(),
+            channels=cell.request.channels,
+            requires=(f"python {'.'.join(python.version.split('.')[:2])}.*",),
+            system=system_for(host.subdir(), [], {}),
+            exclude_newer=cell.request.exclude_newer,
+            pypi_rules=cell.request.pypi_rules,
+        )
+        return self._resolver.pins(place, request, [])
+
+    def _solve(
+        self, project: PythonProject, place: Place, cell: Pins, asked: tuple[str, ...], old: Lock | None
+    ) -> Lock:
+        name, system = project.file.name, project.build_system
+        depth = place.environment.count("build:")
+        if depth >= MAX_BUILD_DEPTH or (depth and name in place.environment.split(":")[-depth:]):
+            raise EnvlockError(f"building {name} needs {name} itself", "allow a wheel of it, or of what it needs")
+        wheels = [file.name for file in cell.pypi if file.is_wheel and file.kind != "url"]
+        rules = cell.request.pypi_rules
+        shared = wheels if applies(rules.no_build_isolation, name) else []
+        request = msgspec.structs.replace(
+            cell.request,
+            requires=build_tools(self._resolver.channels, cell.request, project.is_native),
+            pypi=tuple(sorted({*system.requires, *asked, *shared})),
+            pypi_rules=msgspec.structs.replace(rules, no_binary=(), no_build_isolation=()),
+            solve_group=None,
+            backend=(system.build_backend, *system.backend_path),
+            backend_asked=asked,
+            built_from=built_from(project),
+        )
+        return self._resolver.build_lock(build_place(place, name), request, cell, old or Lock())
+
+    def _ask(self, file: PypiFile, place: Place, lock: Lock, action: str) -> Path:
+        toolbox = toolbox_of(self._site, lock, build_place(place, file.name), self._root)
+        return files_of(self._site.store, run_step(self._site, backend_step(self._site, file, toolbox, action)).content)
+
+
+def built_from(project: PythonProject) -> tuple[str, ...]:
+    """What a backend's further requirements were found for. It changes only when they might."""
+    if not project.file.is_local:
+        return (project.file.commit or project.file.filename,)
+    system = project.build_system
+    return (project.file.kind, system.build_backend, *system.requires, *["compiled"] * project.is_native)
+
+
+def changed_projects(resolver: Resolver, lock: Lock, requests: dict[Place, Request]) -> Iterator[tuple[Place, str]]:
+    """Places that hold a project of the user's whose needs are no longer those that were locked."""
+    site, root = resolver.site, resolver.root
+    for place, pins in lock.places.items():
+        if place not in requests:
+            continue
+        if requests[place] != pins.request:  # Its projects may be gone, so they are not read.
+            yield from ((place, "its request changed") for file in pins.pypi if file.is_local)
+            continue
+        for file in pins.pypi:
+            build = lock.places.get(build_place(place, file.name))
+            if file.is_local and build:
+                if build.request.built_from != built_from(PythonProject(site, file, root)):
+                    yield place, f"the way to build {file.name} ({file.location}) changed"
+                    continue
+                now = SourceLocks(resolver).metadata(file, place, pins, lock)
+                if (now.version, set(now.requires), now.requires_python) != (
+                    file.version,
+                    set(file.requires),
+                    file.requires_python,
+                ):
+                    yield place, f"the version or dependencies of {file.name} ({file.location}) changed"

@@ -1,0 +1,57 @@
+"""A step, the environment that it runs in, and the key that stands for both."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from envlock.base.digest import key_of
+from envlock.lockfile.model import Pins
+from envlock.sources.model import Source
+from envlock.store.site import Site
+
+# Raised when the same inputs would now give other bytes.
+RULES_VERSION = 1
+
+
+class Toolbox(msgspec.Struct, frozen=True):
+    """A locked environment, with the steps that build those of its packages that are source code."""
+
+    pins: Pins
+    root: str
+    builds: dict[str, "Step"] = {}
+
+
+class Step(msgspec.Struct, frozen=True, eq=False, dict=True):
+    name: str
+    cell: str
+    script: str
+    toolbox: Toolbox
+    sources: dict[str, Source] = {}
+    variables: dict[str, str] = {}
+    needs: dict[str, "Step"] = {}
+    in_place: str = ""  # A folder of the user's that it works in, as an editable build does.
+    installs_to: str = ""  # Where in an environment its output will sit, for run paths.
+    stamp: str = ""  # Whatever else should make it run again.
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.cell})" if self.cell else self.name
+
+
+def inputs_of(site: Site, step: Step, needed: Mapping[str, str]) -> dict[str, str]:
+    """All that decides a step's output, by labels that a person can read. `needed` is content by name."""
+    inputs = {"script": key_of(step.script), "platform": step.toolbox.pins.request.subdir}
+    inputs |= {f"variable {name}": value for name, value in step.variables.items()}
+    inputs |= {f"source {name}": source.identity(site) for name, source in step.sources.items()}
+    inputs |= {f"output of {name}": content for name, content in needed.items()}
+    inputs |= {f"package {file.name}": file.sha256 or file.md5 or "" for file in step.toolbox.pins.conda}
+    for file in step.toolbox.pins.pypi:
+        if build := step.toolbox.builds.get(file.name):
+            inputs[f"wheel {file.name}"] = step_key(inputs_of(site, build, {}))
+        elif file.sha256:
+            inputs[f"wheel {file.name}"] = file.sha256
+    extra = {"folder": step.in_place, "destination": step.installs_to, "stamp": step.stamp}
+    return inputs | {label: value for label, value in extra.items() if value}
+
+
+def step_key(inputs: Mapping[str, str]) -> str:
+    return key_of(RULES_VERSION, inputs, length=32)

@@ -1,0 +1,40 @@
+"""`why`."""
+
+import click
+
+from envlock.cli import options
+from envlock.cli.output import show, show_json
+from envlock.resolve.why import explain_pin
+from envlock.workspace.resolving import resolver_for
+from envlock.workspace.views import place_for
+from envlock.workspace.workspace import Workspace
+
+_MOST_LINES = 8
+
+
+@click.command()
+@click.argument("name")
+@options.environment
+@options.platform
+@options.offline
+@options.as_json
+def why(name: str, environment: str | None, platform: str | None, offline: bool, as_json: bool) -> None:
+    with Workspace(offline=offline) as workspace, resolver_for(workspace.site, workspace.project) as resolver:
+        place = place_for(workspace, environment, platform)
+        answers = explain_pin(resolver, place, workspace.pins(place), name)
+    if as_json:
+        show_json(answers)
+        return
+    for answer in answers:
+        show(f"{answer.name} {answer.version} ({answer.kind}) is there because")
+        _show_some(answer.chains)
+        if answer.newest == answer.version:
+            show("It is the newest version.")
+        else:
+            show(f"It is held back from {answer.newest} by" if answer.newest else "Also,")
+            _show_some(answer.held_back_by)
+
+
+def _show_some(lines: list[str]) -> None:
+    rest = [f"and {len(lines) - _MOST_LINES} more; --json has all"] if len(lines) > _MOST_LINES else []
+    show("\n".join(f"  {line}" for line in [*lines[:_MOST_LINES], *rest]))

@@ -1,0 +1,67 @@
+"""A wheel as a tree in the store."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from envlock.base.report import Advance
+from envlock.lockfile.model import PypiFile
+from envlock.net.transfer import FetchError
+from envlock.net.urls import location_url
+from envlock.store import downloads, records
+from envlock.store.downloads import Artifact
+from envlock.store.listing import encode_listing
+from envlock.store.site import Site
+from envlock.store.trees import Wanted
+
+
+def artifact_of(file: PypiFile) -> Artifact:
+    return Artifact(file.filename, {"sha256": file.sha256 or ""}, size=file.size)
+
+
+def wanted(site: Site, file: PypiFile, root: Path) -> Wanted:
+    artifact = artifact_of(file)
+    return Wanted(f"trees/wheel-{artifact.id}", artifact, partial(fetch, site, file, root), unpack)
+
+
+def fetch(site: Site, file: PypiFile, root: Path, advance: Advance = lambda amount: None) -> Path:
+    """A wheel or sdist. The lock has its name and hash, and its index knows where it is today."""
+    failure = None
+    for url in _urls(site, file, root):
+        try:
+            return downloads.fetch(site, msgspec.structs.replace(artifact_of(file), urls=url), advance)
+        except FetchError as error:
+            if not (error.missing or error.status == 403):
+                raise
+            failure = error if url else None
+    hint = f"if it was withdrawn, run `envlock lock --update {file.name}`"
+    raise FetchError(failure.message if failure else f"{file.location} does not list {file.filename}", hint)
+
+
+def _urls(site: Site, file: PypiFile, root: Path) -> Iterator[tuple[str, ...]]:
+    yield ()  # The store may have it.
+    for trusting in (True, False):
+        if url := address_of(site, file, root, trusting):
+            yield (url,)
+
+
+def address_of(site: Site, file: PypiFile, root: Path, trusting: bool = True) -> str | None:
+    if file.kind == "url":
+        return location_url(file.location, root)
+    from envlock.index.pypi_pages import index_url, releases
+
+    found = releases(site, index_url(site, file.location, root), file.name, file.kind == "links", trusting)
+    links = [link for release in found if release.version == file.version for link in release.links()]
+    return next((link.url for link in links if link.filename == file.filename or link.sha256 == file.sha256), None)
+
+
+def unpack(packed: Path, staged: Path, artifact: Artifact) -> None:
+    from envlock.store.unpack import TreeWriter, reading, unpack_zip
+
+    with reading(artifact.filename):
+        writer = TreeWriter(staged / "files", packed.stat().st_size)
+        unpack_zip(packed, writer, links=False)
+        entries = writer.finish()
+    records.write_record(staged, [encode_listing(entries)], [artifact.download], artifact)

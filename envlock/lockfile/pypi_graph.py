@@ -1,0 +1,114 @@
+"""Which PyPI requirements hold for a Python and platform, and where they lead."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
+from packaging.version import InvalidVersion, Version
+
+from envlock.lockfile.model import Pins, PypiFile
+from envlock.project.platforms import family
+from envlock.project.pypi import project_name
+from envlock.project.requirements import requirement
+
+_SYSTEMS = {"linux": ("linux", "Linux"), "osx": ("darwin", "Darwin"), "win": ("win32", "Windows")}
+_MACHINES = {"linux-64": "x86_64", "linux-32": "i686", "osx-64": "x86_64", "win-64": "AMD64", "win-arm64": "ARM64"}
+
+
+def machine(subdir: str) -> str:
+    return _MACHINES.get(subdir, subdir.partition("-")[2])
+
+
+@lru_cache(maxsize=1 << 16)
+def version_of(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None
+
+
+def marker_values(subdir: str, python: str) -> dict[str, str]:
+    platform, system = _SYSTEMS[family(subdir)]
+    return {
+        "implementation_name": "cpython",
+        "implementation_version": python,
+        "os_name": "nt" if platform == "win32" else "posix",
+        "platform_machine": machine(subdir),
+        "platform_python_implementation": "CPython",
+        "platform_release": "",
+        "platform_system": system,
+        "platform_version": "",
+        "python_full_version": python,
+        "python_version": ".".join(python.split(".")[:2]),
+        "sys_platform": "linux2" if platform == "linux" and python < "3" else platform,
+    }
+
+
+class Context(NamedTuple):
+    subdir: str
+    python: str
+    overrides: tuple[str, ...]
+
+    def active(self, texts: Iterable[str], extra: str = "") -> Iterator[Requirement]:
+        """The requirements that hold here. With `extra`, only those that it adds."""
+        for text in texts:
+            # Most of a large project's requirements belong to extras, and need no parsing.
+            if extra and not ("extra" in text and self._holds(text, extra) and not self._holds(text, "")):
+                continue
+            if not extra and (_is_plainly_extra(text) or not self._holds(text, "")):
+                continue
+            own = requirement(text)
+            replacements = [other for other in self.overrides if project_name(other) == project_name(own.name)]
+            if not (holding := [requirement(other) for other in replacements if self._holds(other, "")]):
+                yield own
+            for other in holding:
+                yield requirement(f"{other.name}[{','.join(sorted(own.extras))}]") if own.extras else other
+                yield other
+
+    def _holds(self, text: str, extra: str) -> bool:
+        return ";" not in text or _evaluate(text, self.subdir, self.python, extra)
+
+
+def _is_plainly_extra(text: str) -> bool:
+    marker = text.partition(";")[2]
+    return "extra ==" in marker and " or " not in marker
+
+
+@lru_cache(maxsize=1 << 16)
+def _evaluate(text: str, subdir: str, python: str, extra: str) -> bool:
+    marker = requirement(text).marker
+    try:
+        return marker is None or marker.evaluate(marker_values(subdir, python) | {"extra": extra})
+    except (UndefinedComparison, UndefinedEnvironmentName, InvalidVersion, KeyError):
+        return False
+
+
+def context_of(pins: Pins) -> Context | None:
+    python = pins.find("python")
+    return Context(pins.request.subdir, python.version, pins.request.pypi_rules.overrides) if python else None
+
+
+def edges(pins: Pins) -> Iterator[tuple[PypiFile | None, Requirement, PypiFile | None]]:
+    """Who asks, for what, and the file that answers; from the manifest outward."""
+    if not (context := context_of(pins)):
+        return
+    files = {file.name: file for file in pins.pypi}
+    waiting: list[tuple[PypiFile | None, Requirement]] = [(None, each) for each in context.active(pins.request.pypi)]
+    seen = set()
+    for asker, wanted in waiting:
+        file = files.get(project_name(wanted.name))
+        yield asker, wanted, file
+        for extra in ["", *sorted(map(project_name, wanted.extras))] if file else []:
+            if file and (file.name, extra) not in seen:
+                seen.add((file.name, extra))
+                waiting += [(file, each) for each in context.active(file.requires, extra)]
+
+
+def allows(wanted: Requirement, version: str) -> bool:
+    """A project whose version comes from its build has none in the lock, and passes."""
+    if not wanted.specifier or not version:
+        return True
+    parsed = version_of(version)
+    return parsed is not None and wanted.specifier.contains(parsed, prereleases=True)

@@ -1,0 +1,50 @@
+"""PyPI requirements, parsed. It imports packaging, which a current lock does not need."""
+
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import parse_qs, unquote
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from envlock.base.errors import EnvlockError
+from envlock.base.files import inner_path
+
+
+@lru_cache(maxsize=1 << 16)
+def requirement(text: str) -> Requirement:
+    try:
+        return Requirement(text)
+    except (InvalidRequirement, RecursionError) as error:
+        reason = str(error).partition("\n")[0]
+        hint = 'versions look like "*", "==1.2.3" or ">=1.2,<2"'
+        raise EnvlockError(f"{text[:200]!r} is not a PyPI requirement: {reason}", hint) from None
+
+
+class Direct(NamedTuple):
+    """What follows the `@` of a requirement."""
+
+    kind: str  # "url", "git", "path" or "editable"
+    location: str
+    ref: str = ""
+    subdirectory: str = ""
+    sha256: str = ""
+
+
+def direct(url: str) -> Direct:
+    address, _, fragment = url.partition("#")
+    options = {key: values[0] for key, values in parse_qs(fragment, keep_blank_values=True).items()}
+    if (inner := inner_path(options.get("subdirectory", ""))) is None:
+        raise EnvlockError(f"the subdirectory of {address} leaves its folder")
+    if address.startswith("git+"):
+        scheme, mark, rest = address.removeprefix("git+").rpartition("://")
+        host, slash, path = rest.partition("/")
+        path, _, ref = path.partition("@")
+        location = f"{scheme}{mark}{host}{slash}{path}"
+        return Direct("git", location if mark else unquote(location), ref, inner)
+    is_archive = address.endswith((".whl", ".zip", ".tgz", ".tar")) or ".tar." in address[-8:]
+    if "://" in address and not address.startswith("file:"):
+        return Direct("url", address, "", inner, options.get("sha256", ""))
+    path = unquote(address.removeprefix("file://").removeprefix("file:"))
+    if is_archive:
+        return Direct("url", path, "", inner, options.get("sha256", ""))
+    return Direct("editable" if "editable" in options else "path", f"{path}/{inner}" if inner else path)

@@ -1,0 +1,192 @@
+"""Answering one request, from as many old pins as can be kept."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import msgspec
+
+from envlock.index.conda_channels import Channels
+from envlock.lockfile.model import CondaFile, Lock, Pins, PypiFile
+from envlock.lockfile.soundness import faults, trimmed
+from envlock.project.model import Place, Request
+from envlock.project.pypi import applies, project_name
+from envlock.project.specs import version_key
+from envlock.resolve.conda_conflicts import Conflict, explain
+from envlock.resolve.conda_pins import solve_near, update_bounds
+from envlock.resolve.conda_solver import CondaSolver, NoSolution, python_of
+from envlock.store.site import Site
+
+if TYPE_CHECKING:
+    from envlock.index.pypi_metadata import Metadata
+    from envlock.resolve.pypi_catalog import PypiCatalog
+
+_CONDA_RULES = ("channels", "channel_priority", "exclude_newer")
+MAX_OTHER_PYTHONS = 8
+
+
+class Sources(Protocol):
+    """What only a build can tell. The build layer supplies it."""
+
+    def metadata(self, file: PypiFile, place: Place, cell: Pins) -> "Metadata": ...
+
+    def build_places(self, file: PypiFile, place: Place, cell: Pins, old: Lock) -> Lock: ...
+
+
+class Resolver:
+    def __init__(
+        self, site: Site, root: Path, sources: Callable[["Resolver"], Sources], update: Collection[str] = ()
+    ) -> None:
+        self.site, self.root, self.update = site, root, update
+        self.channels = Channels(site, root)
+        self._make_sources = sources
+
+    @cached_property
+    def catalog(self) -> "PypiCatalog":
+        from envlock.resolve.pypi_catalog import PypiCatalog
+
+        return PypiCatalog(self.site, self.root)
+
+    def close(self) -> None:
+        if "catalog" in vars(self):
+            self.catalog.close()
+
+    def pins(self, place: Place, request: Request, previous: Sequence[Pins], reuse: bool = True) -> Pins:
+        """With `reuse`, old pins that answer the request are taken without asking any channel."""
+        moved = {*self.update, *(f.location for p in previous for f in p.pypi if f.kind == "conda" and self._moves(f))}
+        conda = list(dict.fromkeys(file for each in previous for file in each.conda if file.name not in moved))
+        pypi = list(
+            dict.fromkeys(f for p in previous for f in p.pypi if not self._moves(f) and _may_stay(f, p, request))
+        )
+        same_rules = all(
+            getattr(each.request, rule) == getattr(request, rule) for each in previous for rule in _CONDA_RULES
+        )
+        single = len({file.name for file in conda}) == len(conda) and len({file.name for file in pypi}) == len(pypi)
+        if reuse and same_rules and single:
+            kept = trimmed(Pins(request, tuple(conda), tuple(pypi)))
+            if not any(faults(kept)):
+                return kept
+        solver = CondaSolver(self.channels, request)
+        refreshed = [file for file in map(solver.refreshed, conda) if file]
+        try:
+            bounds = update_bounds(solver, request.requires, moved) if moved else []
+            files = solve_near(solver, request.requires, refreshed, bounds)
+        except NoSolution as failure:
+            raise explain(solver, request.requires, failure) from None
+        if not request.pypi:
+            return Pins(request, files)
+        return self._with_pypi(place, solver, files, refreshed, pypi)
+
+    def _moves(self, file: PypiFile) -> bool:
+        return file.name in map(project_name, self.update)
+
+    def _with_pypi(
+        self,
+        place: Place,
+        solver: CondaSolver,
+        files: tuple[CondaFile, ...],
+        pins: list[CondaFile],
+        pypi: list[PypiFile],
+    ) -> Pins:
+        """If the manifest leaves Python's version open, PyPI can move that too."""
+        request = solver.request
+        python = next((file for file in files if file.name == "python"), None)
+        if python is None:
+            raise Conflict("PyPI packages need a Python", "add python to [dependencies], or a [matrix]")
+        try:
+            return self._jointly(place, solver, files, pins, pypi)
+        except Conflict:
+            others = set() if python_of(request.requires) else {_minor(file) for file in solver.offered("python")}
+            for minor in sorted(others - {_minor(python)}, key=version_key, reverse=True)[:MAX_OTHER_PYTHONS]:
+                with suppress(NoSolution, Conflict):
+                    files = solve_near(solver, request.requires, pins, [f"python {minor}.*"])
+                    return self._jointly(place, solver, files, pins, pypi)
+            raise
+
+    def _jointly(
+        self,
+        place: Place,
+        solver: CondaSolver,
+        files: tuple[CondaFile, ...],
+        pins: list[CondaFile],
+        pypi: list[PypiFile],
+    ) -> Pins:
+        from envlock.resolve.conda_side import CondaSide
+        from envlock.resolve.joint import solve_jointly
+        from envlock.resolve.overlaps import Overlaps
+        from envlock.resolve.pypi_choices import Choices
+
+        request = solver.request
+        minor = next(_minor(file) for file in files if file.name == "python")
+        names = solver.reachable(minor) | {file.name for file in files}
+        conda = CondaSide(solver, Overlaps(self.site, self.root, request.pypi_rules.renames, names), pins, minor)
+        conda.adopt(files)
+
+        def describe(file: PypiFile) -> "Metadata":
+            return self._make_sources(self).metadata(file, place, Pins(request, tuple(conda.model.values())))
+
+        chosen = solve_jointly(
+            conda, cache(lambda python: Choices(self.catalog, request, python, pypi, describe, self.root))
+        )
+        return Pins(request, tuple(conda.model.values()), chosen)
+
+    def with_builds(self, place: Place, pins: Pins, old: Lock) -> Lock:
+        """The place, and the environments that build its source packages."""
+        lock = Lock({place: pins})
+        for file in pins.pypi:
+            if file.is_source:
+                lock.places |= self._make_sources(self).build_places(file, place, pins, old).places
+        return lock
+
+    def build_lock(self, place: Place, request: Request, cell: Pins, old: Lock) -> Lock:
+        """A build links against the cell's very libraries. Its Python packages may have to differ."""
+        fixed = [f"{file.name} =={file.version} {file.build}" for file in cell.conda if not file.is_python_library]
+        names = [file.name for file in cell.conda if file.is_python_library]
+        python = [f"python {_minor(file)}.*" for file in cell.conda if file.name == "python"]
+        own = old.places.get(place)
+        # A build dependency that the cell has too, such as numpy or torch, should be the cell's.
+        shared = {file.name for file in cell.conda}, {file.name for file in cell.pypi}
+        previous = [Pins(request, cell.conda, tuple(file for file in cell.pypi if not file.is_local))]
+        if own:
+            conda = tuple(file for file in own.conda if file.name not in shared[0])
+            previous.append(Pins(own.request, conda, tuple(f for f in own.pypi if f.name not in shared[1])))
+        resolver = self if not self.update else self._keeping(shared[0] | shared[1])
+        for libraries in (names, []) if names else ([],):
+            full = msgspec.structs.replace(request, requires=(*request.requires, *python, *fixed, *libraries))
+            try:
+                pins = resolver.pins(place, full, previous)
+            except Conflict as conflict:
+                if not libraries:
+                    raise Conflict(f"for {place.environment}, {conflict.message}", conflict.hint) from None
+            else:
+                break
+        return self.with_builds(place, msgspec.structs.replace(pins, request=request), old)
+
+    def _keeping(self, names: set[str]) -> "Resolver":
+        import copy
+
+        other = copy.copy(self)
+        other.update = [name for name in self.update if name not in names]
+        return other
+
+
+def _minor(python: CondaFile) -> str:
+    return ".".join(python.version.split(".")[:2])
+
+
+def _may_stay(file: PypiFile, pins: Pins, request: Request) -> bool:
+    """A pin goes when the places that it could come from change, or the cutoff does."""
+    old, new = pins.request.pypi_rules, request.pypi_rules
+    if any(file.name == project for _, project in old.renames.items() ^ new.renames.items()):
+        return False
+    if file.kind not in ("index", "links"):
+        return True
+    if pins.request.exclude_newer != request.exclude_newer and request.exclude_newer:
+        return False
+    own = new.index_of.get(file.name)
+    places = [own] if own else [*new.find_links, *new.indexes]
+    ahead = set(new.indexes[: new.indexes.index(file.location)]) if file.location in new.indexes and not own else set()
+    barred = new.no_binary if file.is_wheel else new.no_build
+    return file.location in places and ahead <= set(old.indexes) and not applies(barred, file.name)

@@ -1,0 +1,1 @@
+"""Source code from archives, git and the project itself."""

@@ -1,0 +1,64 @@
+"""Source archives, unpacked into the store."""
+
+import zipfile
+from pathlib import Path
+
+import msgspec
+
+from envlock.env import wheel_tree
+from envlock.lockfile.model import PypiFile
+from envlock.store import records
+from envlock.store.contents import copy_out
+from envlock.store.downloads import Artifact
+from envlock.store.listing import encode_listing
+from envlock.store.site import Site
+from envlock.store.trees import Fetcher, Wanted, ensure_trees
+from envlock.store.unpack import TreeWriter, reading, unpack_tar, unpack_zip
+
+
+def unpack(packed: Path, staged: Path, artifact: Artifact) -> None:
+    with reading(artifact.filename), packed.open("rb") as stream:
+        writer = TreeWriter(staged / "files", packed.stat().st_size)
+        if artifact.filename.endswith((".zip", ".whl")) and zipfile.is_zipfile(packed):
+            unpack_zip(packed, writer)
+        else:
+            unpack_tar(stream, writer)
+        entries = writer.finish()
+    tops = {entry.path.partition("/")[0] for entry in entries}
+    # One folder around everything is only wrapping.
+    wrapping = f"{tops.pop()}/" if len(tops) == 1 and "/" in entries[0].path else ""
+    records.write_record(staged, [encode_listing(entries)], [artifact.download], wrapping)
+
+
+def unpacked(site: Site, artifact: Artifact, fetch: Fetcher) -> tuple[Path, str]:
+    """The archive's tree, and the folder in it that holds the source."""
+    name = f"trees/source-{artifact.id}"
+    ensure_trees(site, [Wanted(name, artifact, fetch, unpack)])
+    return site.store.path(name), msgspec.json.decode(records.read_record(site.store.path(name)).details, type=str)
+
+
+def copy_archive(site: Site, artifact: Artifact, fetch: Fetcher, target: Path) -> None:
+    tree, wrapping = unpacked(site, artifact, fetch)
+    copy_out(tree / "files", records.read_listing(tree), target, wrapping)
+
+
+class Sdist(msgspec.Struct, frozen=True):
+    file: PypiFile
+    root: str
+
+    def identity(self, site: Site) -> str:
+        return wheel_tree.artifact_of(self.file).id
+
+    def fetch(self, site: Site) -> list[str]:
+        self._fetcher(site)(lambda amount: None)
+        return [wheel_tree.artifact_of(self.file).download]
+
+    def folder(self, site: Site) -> Path:
+        tree, wrapping = unpacked(site, wheel_tree.artifact_of(self.file), self._fetcher(site))
+        return tree / "files" / wrapping
+
+    def copy_to(self, site: Site, target: Path) -> None:
+        copy_archive(site, wheel_tree.artifact_of(self.file), self._fetcher(site), target)
+
+    def _fetcher(self, site: Site) -> Fetcher:
+        return lambda advance: wheel_tree.fetch(site, self.file, Path(self.root), advance)

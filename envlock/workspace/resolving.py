@@ -1,0 +1,38 @@
+"""Joining the resolver to the builds that it may need."""
+
+from collections.abc import Collection
+from contextlib import closing
+
+from envlock.lockfile.model import Lock
+from envlock.project.model import Place, Project
+from envlock.resolve.locker import relock
+from envlock.resolve.resolver import Resolver, Sources
+from envlock.store.site import Site
+
+
+def _sources(resolver: Resolver) -> Sources:
+    from envlock.build.source_locks import SourceLocks  # Most locks hold no source package.
+
+    return SourceLocks(resolver)
+
+
+def resolver_for(site: Site, project: Project, update: Collection[str] = ()) -> closing[Resolver]:
+    for url in project.secret_urls:
+        site.client.credentials.learn_in(url)
+    return closing(Resolver(site, project.root, _sources, update))
+
+
+def changed_projects(site: Site, project: Project, lock: Lock) -> dict[Place, str]:
+    if not lock.has_local_projects():
+        return {}
+    from envlock.build import source_locks
+
+    with resolver_for(site, project) as resolver:
+        return dict(source_locks.changed_projects(resolver, lock, project.requests()))
+
+
+def resolve(site: Site, project: Project, old: Lock, update: Collection[str] | None) -> Lock:
+    if update is not None and not update:
+        old = Lock()
+    with resolver_for(site, project, {name.lower() for name in update or ()}) as resolver:
+        return relock(resolver, project.requests(), old, changed_projects(site, project, old))
