@@ -215,8 +215,27 @@ def test_a_pyproject_gives_dependencies_extras_and_groups(project, channel, inde
     project.run("lock")
     assert project.pins() == {"a": "1.0", "python": "3.9.1"}
     assert set(project.pins("-e", "full")) == {"a", "b", "c", "python"}
+    project.run("add", "--pypi", "-f", "lint", "d")
+    project.run("add", "--pypi", "a<2")
+    assert '["a<2", "d; ' in (project.folder / "pyproject.toml").read_text() and "d" in project.pins("-e", "full")
     project.run("remove", "a")
     assert list(project.pins()) == ["python"]
+
+
+def test_adding_again_keeps_extras_and_a_wrong_extra_is_named(project, index):
+    index.add("a", requires=["b; extra == 'x'"]), index.add("b")
+    project.write(mixed(index, "a = { extras = ['x'] }")).run("add", "--pypi", "a>=1")
+    assert "b" in project.pins()
+    assert "nothing under an extra named nope" in project.run("add", "--pypi", "--offline", "b[nope]", "a[y]").stderr
+    assert "given twice" in project.fails("add", "--pypi", "a<2", "a>0")
+
+
+def test_stepping_back_through_many_releases(project, index):
+    index.add("sock", "1"), index.add("sock", "2")
+    for version in range(1, 150):
+        index.add("core", str(version), ["sock" if version < 3 else "sock>=2"])
+        index.add("top", str(version), [f"core>={version}"])
+    assert locked(project, index, "top = '*';; sock = '<2'") == {"top": "pypi 2", "core": "pypi 2", "sock": "pypi 1"}
 
 
 def test_a_conflict_is_a_chain_from_the_manifest(project, channel, index):

@@ -21,6 +21,7 @@ export LDFLAGS="$LDFLAGS $ENVLOCK_LDFLAGS"
 exec python - <<'END_OF_DRIVER'
 {_DRIVER}END_OF_DRIVER
 """
+_LABELS = {"requires": "the build requirements of {}", "metadata": "the metadata of {}", "build": "{} from source"}
 _VERSION_VARIABLES = ("SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION", "POETRY_DYNAMIC_VERSIONING_BYPASS")
 
 
@@ -54,7 +55,13 @@ def backend_step(site: Site, file: PypiFile, toolbox: Toolbox, action: str, link
     project = PythonProject(site, file, root)
     version = file.version if file.kind == "git" else project.version_from_tags() if file.is_local else ""
     variables |= dict.fromkeys(_VERSION_VARIABLES, version) if version else {}
-    step = Step(file.name, f"python {python.minor}", _SCRIPT, toolbox, variables=variables)
+    step = Step(
+        _LABELS[action].format(f"{file.name} {file.version}".strip()),
+        f"python {python.minor}",
+        _SCRIPT,
+        toolbox,
+        variables=variables,
+    )
     if editable:
         stamp = project.digest(project.watched_files()) + _checkout_id(root)
         return msgspec.structs.replace(step, in_place=str(project.folder), stamp=stamp)

@@ -41,6 +41,8 @@ class PythonProject:
     @cached_property
     def folder(self) -> Path:
         folder = self.source.folder(self._site) / self.file.subdirectory
+        if not folder.is_dir():
+            raise EnvlockError(f"there is no folder {self.file.key} for {self.file.name}", "check its path")
         if not any((folder / name).is_file() for name in _BUILD_FILES[:2]):
             raise EnvlockError(f"{self.file.key} has no pyproject.toml or setup.py, so it cannot be {self.file.name}")
         return folder

@@ -18,7 +18,7 @@ def list_packages(environment: str | None, platform: str | None, as_json: bool) 
     if as_json:
         show_json(packages)
     else:
-        rows = [(p.name, p.version, p.build, p.kind, p.source) for p in packages]
+        rows = [(p.name, p.version or "(from its build)", p.build, p.kind, p.source) for p in packages]
         show_table(("name", "version", "build", "kind", "from"), rows)
 
 

@@ -14,7 +14,7 @@ from envlock.lockfile.model import CondaFile
 from envlock.project.specs import spec_name
 
 _ONE_PYTHON = re.compile(
-    r"python_abi (\d\.\d+)(?:\.\*)?(?: |$)|python (\d\.\d+)\.\*(?: |$)"
+    r"python_abi (\d\.\d+)(?:\.\*)?(?: |$)|python (\d\.\d+)\.?\*(?: |$)"
     r"|python >=(\d)\.(\d+)[\w.]*,<\3\.(\d+)\.0a0(?: |$)"
 )
 

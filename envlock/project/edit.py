@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, MutableMapping, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from envlock.project.load import table_keys
 from envlock.project.matching import match_spec
 from envlock.project.pypi import project_name
 from envlock.project.specs import spec_name, split_channel
+
+_LASTING = ("extras", "env-markers", "index", "channel")
 
 
 class Draft:
@@ -50,17 +53,50 @@ class Draft:
     def has(self, keys: Sequence[str], name: str) -> bool:
         return bool(_keys_for(self.table(keys, create=False), name, keys))
 
-    def remove_declared(self, name: str, feature: str | None) -> bool:
-        """Take a requirement out of a pyproject.toml's standard tables."""
+    def merge(self, keys: Sequence[str], name: str, value: str | Mapping[str, object]) -> None:
+        """As `set`, but an entry keeps its extras, markers and origin unless new ones are given."""
+        table = self.table(keys)
+        old = next((table[key] for key in _keys_for(table, name, keys)), "*")
+        new = {"version": value} if isinstance(value, str) else dict(value)
+        kept = {key: item for key, item in old.items() if key in _LASTING} if isinstance(old, Mapping) else {}
+        if new.keys() & {"path", "url", "git"}:
+            kept.pop("index", None)
+        if value != "*" or old == "*":
+            self.set(keys, name, new | kept | new if kept else value)
+
+    def _standard_lists(self, feature: str | None) -> list[Any]:
+        """Where a pyproject.toml itself lists a feature's requirements."""
         document: Any = self.document if self._path.name == "pyproject.toml" else {}
         project = document.get("project", {})
-        groups = [project.get("optional-dependencies", {}), document.get("dependency-groups", {})]
-        lists = [group.get(feature, []) for group in groups] if feature else [project.get("dependencies", [])]
+        tables = [project.get("optional-dependencies", {}), document.get("dependency-groups", {})]
+        return [
+            table[key] for table in (tables if feature else [project]) if (key := feature or "dependencies") in table
+        ]
+
+    def declare(self, text: str, feature: str | None) -> bool:
+        """Put a requirement in the standard list, if there is one, in place of any with the same marker."""
+        from envlock.project.requirements import requirement
+
+        new = requirement(text)
+        for listed in self._standard_lists(feature)[:1] if "://" in (new.url or "://") else ():
+            for number, old in enumerate(listed):
+                if (
+                    isinstance(old, str)
+                    and project_name(old) == project_name(text)
+                    and requirement(str(old)).marker == new.marker
+                ):
+                    merged = copy(new if new.specifier or new.url else requirement(str(old)))
+                    merged.extras = new.extras | requirement(str(old)).extras
+                    listed[number] = str(merged)
+                    return True
+            listed.append(text)
+            return True
+        return False
+
+    def remove_declared(self, name: str, feature: str | None) -> bool:
+        lists = self._standard_lists(feature)
         found = [
-            (each, text)
-            for each in lists
-            for text in each
-            if isinstance(text, str) and project_name(text) == project_name(name)
+            (each, t) for each in lists for t in each if isinstance(t, str) and project_name(t) == project_name(name)
         ]
         for each, text in found:
             each.remove(text)

@@ -85,7 +85,7 @@ def _recipes(manifest: schema.Manifest, declared: dict[str, Declared]) -> list[R
         chosen = named(*table.features, *([] if table.no_default_feature else ["default"]))
         recipes[name] = Recipe(name, [table, *chosen], solve_group=table.solve_group)
     for name in manifest.feature:
-        if name not in used:
+        if name not in used and name not in declared:
             report.warn(
                 f"no environment uses [feature.{name}]; {did_you_mean(name, used, 'list it under [environments]')}"
             )

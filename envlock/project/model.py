@@ -78,6 +78,6 @@ class Project(msgspec.Struct, frozen=True):
         }
 
     def unknown(self, name: str) -> EnvlockError:
-        known = f"it has {some(self.environments, 12)}"
+        known = f"it has {some(self.environments, 12)}; a feature or group needs an entry under [environments]"
         hint = did_you_mean(name, self.environments, known)
         return EnvlockError(f"{self.path.name} has no environment named {name}", hint)

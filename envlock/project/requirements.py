@@ -16,7 +16,7 @@ def requirement(text: str) -> Requirement:
         return Requirement(text)
     except (InvalidRequirement, RecursionError) as error:
         reason = str(error).partition("\n")[0]
-        hint = 'versions look like "*", "==1.2.3" or ">=1.2,<2"'
+        hint = 'write it as NAME, NAME>=1.2,<2, NAME[extra]; python_version < "3.12", or NAME @ ./PATH'
         raise EnvlockError(f"{text[:200]!r} is not a PyPI requirement: {reason}", hint) from None
 
 

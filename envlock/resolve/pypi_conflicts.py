@@ -86,9 +86,10 @@ def _clash(provider: Provider, project: str, needs: list[Need], fault: str) -> t
         )
     if supplier := provider.conda.supplier(project):
         refused = [claims for claims in provider.refused if any(claim.project == project for claim in claims)]
-        details = [line for claims in refused[:2] for line in _conda_reasons(provider, claims)]
+        details = [line for claims in refused[:1] for line in _conda_reasons(provider, claims)]
         specs = [spec for spec in provider.conda.solver.request.requires if spec.split()[0] == supplier.name]
-        offered = f"conda supplies it as {supplier.name}, in versions {newest(provider.conda.files(supplier.name))}"
+        span = _span(provider.conda.files(supplier.name))
+        offered = f"conda supplies it as {supplier.name}, and for this Python has {span}"
         return clash, [offered + "".join(f"; the manifest asks for {spec}" for spec in specs), *details[:6]], _HINT
     if fault or project in provider.direct:
         return (f"{project} cannot be used", [fault], _HINT) if fault else (clash, [], _HINT)
@@ -96,7 +97,8 @@ def _clash(provider: Provider, project: str, needs: list[Need], fault: str) -> t
     if not offers:
         rules = provider.choices.rules
         places = [rules.index_of[project]] if project in rules.index_of else [*rules.indexes, *rules.find_links]
-        known = (name for subdir in provider.conda.solver.subdirs for name in subdir.names if name != project)
+        known = (name for subdir in provider.conda.solver.subdirs for name in subdir.names)
+        known = (name for name in known if name != project and DEFAULT_INDEX in places)
         return (
             f"there is no project named {project} in {some(places)}",
             [],
@@ -110,8 +112,11 @@ def _clash(provider: Provider, project: str, needs: list[Need], fault: str) -> t
         if any(provider.matches(project, needs)):
             return f"{project} cannot be had beside the other requirements", [], _HINT
         return clash, ["only pre-releases match"], "name one, or set prerelease-mode under [pypi-options]"
-    hint = "pick another version or Python, take it from conda, or raise libc under [system-requirements]"
-    return f"{project} has no file for this environment", [provider.choices.chooser.why_not(project, matching[0])], hint
+    reason = provider.choices.chooser.why_not(project, matching[0])
+    hint = "pick another version or Python, or take it from conda"
+    if "manylinux_2" in reason.partition("wanted")[0]:
+        hint += "; a later manylinux needs a higher libc under [system-requirements]"
+    return f"{project} has no file for this environment", [reason], hint
 
 
 def _conda_reasons(provider: Provider, claims: list[Claim]) -> list[str]:
@@ -129,6 +134,10 @@ def _conda_reasons(provider: Provider, claims: list[Claim]) -> list[str]:
     except NoSolution as failure:
         return f"in conda, {explain_conda(solver, specs, failure).message}".splitlines()
     return [f"conda cannot supply {' and '.join(ranges)} here"]
+
+
+def _span(files: list[Any]) -> str:
+    return " to ".join(dict.fromkeys(file.version for file in (files[-1:] + files[:1])))
 
 
 def _files(provider: Provider, claim: Claim) -> list[Any]:

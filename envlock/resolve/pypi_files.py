@@ -32,24 +32,23 @@ def offer_version(offer: Offer) -> Version:
     return version_of(offer.release.version) or Version("0")
 
 
+@lru_cache(maxsize=1 << 16)
+def _numbers(version: str) -> tuple[int, ...]:
+    """A version's place in the order, less anything after its numbers."""
+    parsed = version_of(version) or Version("0")
+    return parsed.epoch, *parsed.release, *[0] * (8 - len(parsed.release))
+
+
 def within(offers: Sequence[Offer], specifiers: Sequence[SpecifierSet]) -> Iterator[Offer]:
-    """The offers that the specifiers allow. Bounds are found by halving, as lists run to thousands."""
+    """The offers that the specifiers might allow. Bounds are found by halving, as lists run to thousands."""
     start, end = 0, len(offers)
-    for each in (each for specifier in specifiers for each in specifier):
-        if (bound := version_of(each.version)) and len(offers) > 16:
-            floor = Version(f"{bound.base_version}.dev0")
-            if each.operator in (">", ">=", "==", "~="):
-                end = min(end, bisect_left(offers, True, key=lambda offer: offer_version(offer) < floor))
-            if each.operator in ("<", "<=", "=="):
-                start = max(
-                    start,
-                    bisect_left(
-                        offers,
-                        True,
-                        key=lambda o: Version(offer_version(o).base_version) <= Version(bound.base_version),
-                    ),
-                )
-    return iter(offers[start:end])
+    for each in (each for specifier in specifiers for each in specifier if version_of(each.version)):
+        bound = _numbers(each.version)
+        if each.operator in (">", ">=", "==", "~="):
+            end = bisect_left(offers, True, start, end, key=lambda offer: _numbers(offer.release.version) < bound)
+        if each.operator in ("<", "<=", "=="):
+            start = bisect_left(offers, True, start, end, key=lambda offer: _numbers(offer.release.version) <= bound)
+    return map(offers.__getitem__, range(start, end))
 
 
 class FileChooser:
@@ -102,9 +101,10 @@ class FileChooser:
             return f"{label} was yanked; only an exact pin takes it"
         tags = sorted({tag_text(link.filename) for link in links if link.filename.endswith(".whl")})
         wanted = next(iter(self._accepted))
-        tags.sort(key=lambda tag: (wanted.partition("-")[0] not in tag, wanted.rpartition("_")[2] not in tag))
+        tags.sort(key=version_key, reverse=True)
+        tags.sort(key=lambda tag: ("linux" in wanted) != ("linux" in tag) or wanted.rpartition("_")[2] not in tag)
         has = f"has wheels for {some(tags, 5)}" if tags else "has no wheel"
-        rule = "no-build is set" if self._can_build else "building needs Python 3.7"
+        rule = "no-build is set" if self._can_build else "building needs Python 3.7 or later"
         sdist = (
             f", and its sdist is no use: {rule}"
             if len(tags) < len(links) and any(not link.filename.endswith(".whl") for link in links)

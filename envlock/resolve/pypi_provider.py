@@ -16,6 +16,8 @@ from envlock.project.requirements import requirement
 from envlock.resolve.conda_side import Claim, CondaSide
 from envlock.resolve.pypi_choices import Choice, Choices, accepts
 
+_MAX_PROBE_DEPTH = 8
+
 
 class Need:
     __slots__ = ("exact", "from_conda", "identifier", "project", "range", "wanted")
@@ -50,6 +52,8 @@ class Provider(AbstractProvider[Need, Pick, str]):
         self.askers: dict[str, tuple[Need, Pick | None]] = {need.identifier: (need, None) for need in self.roots[::-1]}
         self._depth = {need.identifier: 0 for need in self.roots}
         self.parents: dict[Need, Pick] = {}
+        self._blocked: set[str] = set()  # Projects with a release that can be in no answer.
+        self._probing: list[str] = []
         self._needs: dict[Pick, list[Need]] = {}
         self._from_conda: dict[tuple[str, str], Choice] = {}
         self.direct: dict[str, Choice] = {}
@@ -221,6 +225,23 @@ class Provider(AbstractProvider[Need, Pick, str]):
         own = [Need(candidate.identifier, requirement(candidate.choice.file.name), candidate.choice)]
         return own + self._needs[candidate] if self.exhaustive else self._needs[candidate]
 
+    def _can_be_met(self, need: Need) -> bool:
+        certain = self.certain.get(need.project, [])
+        if not (certain or need.wanted.url or need.project in self._blocked):
+            return True
+        for choice in self.matches(need.project, [need, *certain]):
+            if (
+                need.project in self._blocked
+                and len(self._probing) < _MAX_PROBE_DEPTH
+                and need.project not in self._probing
+            ):
+                self._probing.append(need.project)
+                self.get_dependencies(Pick(need.project, choice))
+                self._probing.pop()
+            if not choice.fault:
+                return True
+        return False
+
     def _all_needs(self, pick: Pick) -> list[Need]:
         choice = self.choices.described(pick.choice)
         project = choice.file.name
@@ -233,8 +254,8 @@ class Provider(AbstractProvider[Need, Pick, str]):
         # What fails against needs that always hold is never offered again, which keeps the search
         # linear when it steps back through hundreds of releases.
         for need in needs:
-            certain = self.certain.get(need.project)
-            if (certain or need.wanted.url) and not any(self.matches(need.project, [need, *(certain or [])])):
+            if not self._can_be_met(need):
+                self._blocked.add(project)
                 choice.fault, choice.blocked_by = f"{choice} needs {need.wanted}", need.wanted
                 return [need]
         if self.conda.overlaps.candidates(project):

@@ -16,7 +16,7 @@ from envlock.project.pypi import project_name
 from envlock.project.requirements import requirement
 from envlock.project.specs import spec_name
 from envlock.resolve.conda_conflicts import Conflict
-from envlock.resolve.conda_solver import CondaSolver
+from envlock.resolve.conda_solver import CondaSolver, python_of
 from envlock.resolve.pypi_files import offer_version
 from envlock.resolve.resolver import Resolver
 
@@ -108,7 +108,9 @@ def _routes(graph: list[Edge]) -> dict[File | None, list[str]]:
 def newest_of(resolver: Resolver, pins: Pins, file: File) -> File | None:
     """The newest release, if it is newer than the pin."""
     if isinstance(file, CondaFile):
-        offered = CondaSolver(resolver.channels, pins.request).offered(file.name)
+        offered = CondaSolver(resolver.channels, pins.request).offered(
+            file.name, python_of(pins.request.requires) if file.name != "python" else ""
+        )
         best = max(offered, key=lambda other: (Version(other.version), other.build_number), default=file)
         return best if Version(best.version) > Version(file.version) else None
     offers = resolver.catalog.offers(file.name, pins.request.pypi_rules) if file.kind in ("index", "links") else []

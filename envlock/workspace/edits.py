@@ -6,7 +6,7 @@ from pathlib import Path
 
 import tomlkit
 
-from envlock.base import host
+from envlock.base import host, report
 from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text, write_atomic
@@ -43,6 +43,8 @@ def _extended_pyproject(path: Path, tables: dict[str, object], has_matrix: bool)
     if not has_matrix and not (pyproject.project and pyproject.project.requires_python):
         draft.set(["dependencies"], "python", "*")
     if pyproject.project and pyproject.build_system:
+        report.note(f"{pyproject.project.name} is added as an editable dependency")
+        draft.set(["workspace"], "name", pyproject.project.name)
         draft.set(["pypi-dependencies"], pyproject.project.name, {"path": ".", "editable": True})
     return draft.text()
 
@@ -72,11 +74,16 @@ def add(
     targets = {name for p, r in workspace.project.requests().items() for name in selectors(p.platform, r.subdir)}
     if platform and platform not in targets:
         raise EnvlockError(f"no environment is for {platform}", "add it to platforms first")
+    seen: set[str] = set()
     with editing(workspace) as draft:
         for spec in specs:
             name, value = pypi_entry(spec, editable) if pypi else conda_entry(spec)
-            if value != "*" or not draft.has(keys, name):
-                draft.set(keys, name, value)
+            if pypi and not (platform or editable or draft.has(keys, name)) and draft.declare(spec, feature):
+                continue
+            if name.lower() in seen:
+                raise EnvlockError(f"{name} is given twice, and has one entry", "vary it by [feature] or [target]")
+            seen.add(name.lower())
+            draft.merge(keys, name, value)
 
 
 def remove(
@@ -95,4 +102,6 @@ def remove(
             if not pypi and any(draft.has(keys, name) for keys in conda):
                 draft.remove(conda, name)
             elif not draft.remove_declared(name, feature) or draft.has(wheels, name):
+                if any(draft.has(keys, name) for keys in conda) and not draft.has(wheels, name):
+                    raise EnvlockError(f"{name} is a conda dependency", "leave out --pypi")
                 draft.remove([wheels] if pypi else [*conda, wheels], name)
