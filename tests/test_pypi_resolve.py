@@ -223,10 +223,10 @@ def test_a_pyproject_gives_dependencies_extras_and_groups(project, channel, inde
 
 
 def test_adding_again_keeps_extras_and_a_wrong_extra_is_named(project, index):
-    index.add("a", requires=["b; extra == 'x'"]), index.add("b")
+    index.add("a", requires=["b; extra == 'x'"]), index.add("b"), index.add("c")
     project.write(mixed(index, "a = { extras = ['x'] }")).run("add", "--pypi", "a>=1")
     assert "b" in project.pins()
-    assert "nothing under an extra named nope" in project.run("add", "--pypi", "--offline", "b[nope]", "a[y]").stderr
+    assert "nothing under an extra named nope" in project.run("add", "--pypi", "--offline", "c[nope]").stderr
     assert "given twice" in project.fails("add", "--pypi", "a<2", "a>0")
 
 

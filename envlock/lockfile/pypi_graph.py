@@ -1,5 +1,6 @@
 """Which PyPI requirements hold for a Python and platform, and where they lead."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -104,6 +105,11 @@ def edges(pins: Pins) -> Iterator[tuple[PypiFile | None, Requirement, PypiFile |
             if file and (file.name, extra) not in seen:
                 seen.add((file.name, extra))
                 waiting += [(file, each) for each in context.active(file.requires, extra)]
+
+
+def has_extra(file: PypiFile, extra: str) -> bool:
+    markers = " ".join(text.partition(";")[2] for text in file.requires)
+    return project_name(extra) in map(project_name, re.findall(r"['\"]([\w.-]+)['\"]", markers))
 
 
 def allows(wanted: Requirement, version: str) -> bool:

@@ -61,6 +61,8 @@ class Draft:
         kept = {key: item for key, item in old.items() if key in _LASTING} if isinstance(old, Mapping) else {}
         if new.keys() & {"path", "url", "git"}:
             kept.pop("index", None)
+        if isinstance(added := new.get("extras"), list):
+            new["extras"] = sorted({*added, *kept.get("extras", [])})
         if value != "*" or old == "*":
             self.set(keys, name, new | kept | new if kept else value)
 

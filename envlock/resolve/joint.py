@@ -5,15 +5,11 @@ has. Conda is then asked. It either moves to suit, or refuses a smallest set of 
 the next search avoids.
 """
 
-import re
 from collections.abc import Callable
 
 import msgspec
 
-from envlock.base import report
 from envlock.lockfile.model import CondaFile, PypiFile
-from envlock.project.pypi import project_name
-from envlock.project.requirements import requirement
 from envlock.resolve.conda_conflicts import Conflict
 from envlock.resolve.conda_side import Claim, CondaSide
 from envlock.resolve.pypi_choices import Choices
@@ -78,22 +74,11 @@ def _claims(provider: Provider, answer: Answer) -> tuple[list[Claim], frozenset[
     return claims, frozenset(bounds)
 
 
-def _is_asked(conda: CondaSide, file: PypiFile, extra: str) -> bool:
-    own = (requirement(text) for text in conda.solver.request.pypi if project_name(text) == file.name)
-    return any(extra in map(project_name, each.extras) for each in own)
-
-
 def _files(conda: CondaSide, answer: Answer) -> tuple[PypiFile, ...]:
     files = _chosen(answer)
     for name, pick in answer.picks.items():
         if "[" in name:
-            file = files[pick.choice.file.name] = pick.choice.file
-            extra = name.partition("[")[2].rstrip("]")
-            markers = " ".join(text.partition(";")[2] for text in file.requires)
-            if extra not in map(project_name, re.findall(r"['\"]([\w.-]+)['\"]", markers)) and _is_asked(
-                conda, file, extra
-            ):
-                report.warn(f"{file.name} {file.version} has nothing under an extra named {extra}")
+            files[pick.choice.file.name] = pick.choice.file
     for project, file in files.items():
         if file.kind == "conda":
             files[project] = msgspec.structs.replace(file, version=conda.model[file.location].version)

@@ -7,6 +7,7 @@ from typing import Any
 from packaging.requirements import Requirement
 
 from envlock.base.errors import did_you_mean, some
+from envlock.project.pypi import DEFAULT_INDEX
 from envlock.resolve.conda_conflicts import Conflict, newest
 from envlock.resolve.conda_conflicts import explain as explain_conda
 from envlock.resolve.conda_side import Claim

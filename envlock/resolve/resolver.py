@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
+from envlock.base import report
 from envlock.index.conda_channels import Channels
 from envlock.lockfile.model import CondaFile, Lock, Pins, PypiFile
 from envlock.lockfile.soundness import faults, trimmed
@@ -135,6 +136,8 @@ class Resolver:
     def with_builds(self, place: Place, pins: Pins, old: Lock) -> Lock:
         """The place, and the environments that build its source packages."""
         lock = Lock({place: pins})
+        if pins.pypi and not pins.request.backend:
+            _warn_of_empty_extras(pins)
         for file in pins.pypi:
             if file.is_source:
                 lock.places |= self._make_sources(self).build_places(file, place, pins, old).places
@@ -170,6 +173,17 @@ class Resolver:
         other = copy.copy(self)
         other.update = [name for name in self.update if name not in names]
         return other
+
+
+def _warn_of_empty_extras(pins: Pins) -> None:
+    from envlock.lockfile.pypi_graph import edges, has_extra
+
+    for asker, wanted, file in edges(pins):
+        if asker:
+            break
+        for extra in sorted(wanted.extras):
+            if file and not has_extra(file, extra):
+                report.warn(f"{file.name} {file.version} has nothing under an extra named {extra}")
 
 
 def _minor(python: CondaFile) -> str:
