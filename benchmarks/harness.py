@@ -27,14 +27,16 @@ class Side:
     variables: dict = field(default_factory=dict)
     before: Callable = lambda: None
 
+    def environment(self):
+        return os.environ | {name: str(value) for name, value in self.variables.items()}
+
     def start(self):
         self.before()
         os.sync()
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
         self.started = time.perf_counter()
-        variables = os.environ | {name: str(value) for name, value in self.variables.items()}
         streams = {"stdin": subprocess.DEVNULL, "stdout": self.log, "stderr": self.log}
-        return subprocess.Popen(self.command, cwd=self.folder, env=variables, **streams)
+        return subprocess.Popen(self.command, cwd=self.folder, env=self.environment(), **streams)
 
     def finish(self, process):
         status = process.wait()

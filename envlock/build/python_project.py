@@ -66,6 +66,10 @@ class PythonProject:
         pure = self.build_system.build_backend.startswith("flit_core")
         return not pure and any(path.endswith(_NATIVE) for path in self._paths)
 
+    @property
+    def has_cuda(self) -> bool:
+        return any(path.endswith(".cu") for path in self._paths)
+
     def describing_files(self) -> list[str]:
         """The files that its metadata and build rules usually come from, present or not."""
         lists = [*self.folder.glob("requirements*.txt"), *self.folder.glob("requirements/*.txt")]

@@ -15,8 +15,8 @@ from envlock.lockfile.model import Lock, Pins, PypiFile, build_place
 from envlock.project.model import Place, Request
 from envlock.project.platforms import system_for
 from envlock.project.pypi import applies
+from envlock.project.toolchain import build_tools, compiler_bounds
 from envlock.resolve.resolver import Resolver
-from envlock.resolve.toolchain import build_tools
 from envlock.store.contents import files_of
 from envlock.store.memos import memo_name, recall, remember
 
@@ -94,7 +94,9 @@ class SourceLocks:
         shared = wheels if applies(rules.no_build_isolation, name) else []
         request = msgspec.structs.replace(
             cell.request,
-            requires=build_tools(self._resolver.channels, cell.request, project.is_native),
+            requires=(),
+            optional=build_tools(cell.request.subdir, cell.request.axes, project.is_native, project.has_cuda),
+            constraints=tuple(compiler_bounds(cell.request.subdir, cell.request.axes, cell.request.system)),
             pypi=tuple(sorted({*system.requires, *asked, *shared})),
             pypi_rules=msgspec.structs.replace(rules, no_binary=(), no_build_isolation=()),
             solve_group=None,

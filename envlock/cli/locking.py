@@ -18,6 +18,14 @@ def lock(check: bool, update: bool, names: tuple[str, ...], offline: bool) -> No
     with Workspace(offline=offline) as workspace:
         if check:
             workspace.check()
+        before = workspace.read_lock() if workspace.lock_text and not workspace.is_conflicted and update else None
         changed = not check and workspace.lock(names if update else None)
+        if before and changed:
+            from envlock.lockfile.diff import changes
+
+            moved = {
+                f"  {c.name} {c.old or '(none)'} -> {c.new or '(none)'}" for c in changes(before, workspace.read_lock())
+            }
+            say("\n".join(sorted(moved)))
         name = workspace.project.lock_path.name
         say(f"wrote {name}" if changed else f"{name} is up to date")

@@ -24,6 +24,8 @@ COMMANDS = {
     "list": ("listing", "Show an environment's locked packages."),
     "matrix": ("listing", "Show the environments and their pinned versions."),
     "why": ("explaining", "Say why a package is locked, and what holds it back."),
+    "diff": ("diffing", "Show how the lock differs from a git revision's."),
+    "doctor": ("doctoring", "Show this machine, and which cells run on it."),
     "store": ("storing", "Measure, clean, check and repair the store."),
     "completions": ("completing", "Print a shell's completion script."),
 }

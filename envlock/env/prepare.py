@@ -56,7 +56,7 @@ def entrance_for(project: Project, place: Place, prefix: Path) -> Entrance:
     entrance = Entrance()
     entrance.name, entrance.root, entrance.prefix = place.environment, str(project.root), str(prefix)
     entrance.variables, entrance.package_scripts = package_activation(prefix)
-    entrance.variables |= {
+    entrance.variables |= project.environments[place.environment].variables | {
         "CONDA_PREFIX": str(prefix),
         "CONDA_DEFAULT_ENV": place.environment,
         "CONDA_SHLVL": "1",

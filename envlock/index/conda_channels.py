@@ -20,7 +20,7 @@ from envlock.net.transfer import FetchError, Reply
 from envlock.net.urls import channel_url, child_url, local_path
 from envlock.store.site import Site
 
-_FORM = "conda-1"
+_FORM = "conda-2"
 _SHARDED = "repodata_shards.msgpack.zst"
 _FILES = (_SHARDED, "repodata.json.zst", "repodata.json.bz2", "repodata.json")
 _decode_groups = msgspec.msgpack.Decoder(list[Group]).decode

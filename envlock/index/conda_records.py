@@ -9,6 +9,7 @@ from functools import lru_cache
 import msgspec
 
 from envlock.base.errors import EnvlockError
+from envlock.lockfile.gpu_agreement import device_of
 from envlock.lockfile.lines import checked
 from envlock.lockfile.model import CondaFile
 from envlock.project.specs import spec_name
@@ -20,9 +21,10 @@ _ONE_PYTHON = re.compile(
 
 
 class Group(msgspec.Struct, array_like=True, gc=False):
-    """The records of one package that are built for one Python, or for any."""
+    """The records of one package that are built for one Python, or for any, and for one kind of device."""
 
     python: str
+    device: str
     needs: list[str]
     lines: bytes  # `"FILE":{...}`, joined by a comma and a newline.
 
@@ -34,10 +36,10 @@ class Outline(msgspec.Struct, gc=False):
     name: str
     version: str
     depends: list[str] = []
+    build: str = "0"
 
 
 class Record(Outline, gc=False):
-    build: str = "0"
     build_number: int = 0
     constrains: list[str] | None = None
     sha256: str | None = None
@@ -106,8 +108,8 @@ def _python_of(spec: str) -> str:
 
 def group_records(records: dict[str, msgspec.Raw], removed: Iterable[str]) -> dict[str, list[Group]]:
     gone = set(removed)
-    lines: dict[tuple[str, str], list[bytes]] = defaultdict(list)
-    needs: dict[tuple[str, str], set[str]] = defaultdict(set)
+    lines: dict[tuple[str, str, str], list[bytes]] = defaultdict(list)
+    needs: dict[tuple[str, str, str], set[str]] = defaultdict(set)
     for filename in sorted(records.keys() - gone):
         twin = filename.removesuffix(".tar.bz2") + ".conda"
         if twin in records and twin not in gone:
@@ -120,11 +122,13 @@ def group_records(records: dict[str, msgspec.Raw], removed: Iterable[str]) -> di
             python = ".".join(record.version.split(".")[:2]) if re.match(r"\d\.\d+\.", record.version) else ""
         else:
             python = next(filter(None, map(_python_of, record.depends)), "")
-        key = record.name.lower(), python
+        key = record.name.lower(), python, device_of(record.name, record.build, record.depends)
         needs[key].update(record.depends)
         text = bytes(records[filename]).replace(b"\n", b"")
         lines[key].append(b"%b:%b" % (msgspec.json.encode(filename), text))
     groups = defaultdict(list)
     for key in sorted(lines):
-        groups[key[0]].append(Group(key[1], sorted(set(map(spec_name, needs[key]))), b",\n".join(lines.pop(key))))
+        groups[key[0]].append(
+            Group(key[1], key[2], sorted(set(map(spec_name, needs[key]))), b",\n".join(lines.pop(key)))
+        )
     return groups

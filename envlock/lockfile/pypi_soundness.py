@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from envlock.lockfile.gpu_agreement import gpu_stack
 from envlock.lockfile.model import Pins, PypiFile
 from envlock.lockfile.pypi_graph import allows, edges
 from envlock.lockfile.wheel_tags import accepted_tags, wheel_rank
@@ -17,11 +18,14 @@ def pypi_faults(pins: Pins) -> Iterator[str]:
         return
     names = [file.name for file in pins.pypi]
     yield from (f"{name} is locked twice" for name in sorted(set(names)) if names.count(name) > 1)
+    stack = gpu_stack(pins.request.axes, pins.request.subdir, pins.conda)
     accepted = accepted_tags(pins.request, python)
     for file in pins.pypi:
         if file.kind == "conda":
             if not (supplier := pins.find(file.location)) or supplier.version != file.version:
                 yield f"{file.name} {file.version} should come from the conda package {file.location}"
+        elif disagreement := stack.disagreement(file):
+            yield disagreement
         elif file.is_wheel and wheel_rank(file.filename, accepted) is None:
             yield f"{file.filename} is not for this Python and platform"
         elif not allows(requirement(f"python{file.requires_python or ''}"), python.version):

@@ -23,7 +23,7 @@ def faults(pins: Pins) -> Iterator[str]:
             yield f"{file.name} is locked twice"
         if file.channel not in request.channels:
             yield f"{file.name} is from {file.channel}, which is not a listed channel"
-    askers = [("the manifest", request.requires, request.constraints)]
+    askers = [("the manifest", request.requires, (*request.constraints, *request.optional))]
     askers += [(file.name, file.depends, file.constrains) for file in pins.conda]
     for asker, required, constrained in askers:
         for spec in (*required, *constrained):
@@ -32,7 +32,7 @@ def faults(pins: Pins) -> Iterator[str]:
                     yield f"{asker} needs {spec}, and {found.name} is {found.version} {found.build}"
             elif spec in required:
                 yield f"{asker} needs {spec}, which is not locked"
-    needed = {file.name for file in needed_by(request.requires, pins.conda)}
+    needed = {file.name for file in needed_by((*request.requires, *request.optional), pins.conda)}
     if not request.backend:  # A build also holds the packages of the environment that it is for.
         yield from (f"nothing needs {file.name}" for file in pins.conda if file.name not in needed)
     if request.pypi or pins.pypi:
@@ -43,7 +43,7 @@ def faults(pins: Pins) -> Iterator[str]:
 
 def trimmed(pins: Pins) -> Pins:
     """Only the pins that the request leads to."""
-    conda = needed_by(pins.request.requires, pins.conda)
+    conda = needed_by((*pins.request.requires, *pins.request.optional), pins.conda)
     if not pins.request.pypi:
         return Pins(pins.request, conda)
     from envlock.lockfile.pypi_soundness import needed_pypi

@@ -7,6 +7,8 @@ import msgspec
 
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.project import platforms
+from envlock.project.gpu import cuda_arch, cuda_bounds, gfx_targets
+from envlock.project.matrix import part, stack_of
 from envlock.project.model import Environment, Request
 from envlock.project.pypi import PypiRules, project_name, requirement_text, rules_of
 from envlock.project.pyproject import Declared
@@ -22,7 +24,6 @@ class Recipe(msgspec.Struct, frozen=True):
     name: str
     features: list[Feature]
     axes: dict[str, str] = {}
-    requires: list[str] = []
     solve_group: str | None = None
 
 
@@ -33,10 +34,14 @@ def compose(recipe: Recipe, workspace: Workspace, exclude_newer: str | None, ren
     strategy = next(filter(None, (f.solve_strategy for f in features)), workspace.solve_strategy)
     declared = [feature for feature in features if isinstance(feature, Declared)]
     options = [feature.pypi_options for feature in features]
+    stack = stack_of(recipe.axes)
+    variables, bounds = gpu_variables(recipe)
     requests, activations = {}, {}
     for name, (subdir, stated) in _platforms(recipe, workspace).items():
+        if stack.subdirs and subdir not in stack.subdirs:
+            continue
         layers = [targets_of(feature, name, subdir) for feature in features]
-        requires = {*recipe.requires, *(spec for targets in layers for spec in _requires(targets))}
+        requires = {*stack.requires, *(spec for targets in layers for spec in _requires(targets))}
         constraints = {spec for targets in layers for spec in _specs(t.constraints for t in targets)}
         if not any(spec_name(spec) == "python" for spec in requires):
             requires |= {f"python {f.requires_python}" for f in declared if f.requires_python}
@@ -45,6 +50,7 @@ def compose(recipe: Recipe, workspace: Workspace, exclude_newer: str | None, ren
         pypi, index_of = _pypi(layers)
         pypi += [text for feature in declared for text in feature.requirements]
         _check_channels(requires | constraints, channels)
+        constraints |= {*stack.constraints, *bounds}
         system = [platforms.stated(feature.system_requirements) for feature in features]
         requests[name] = Request(
             subdir=subdir,
@@ -52,16 +58,40 @@ def compose(recipe: Recipe, workspace: Workspace, exclude_newer: str | None, ren
             channels=channels,
             requires=tuple(sorted(requires)),
             constraints=tuple(sorted(constraints)),
-            system=platforms.system_for(subdir, system, stated),
+            optional=tuple(stack.optional),
+            system=_with_driver(platforms.system_for(subdir, system, stated), recipe.axes),
             channel_priority=priority or workspace.channel_priority or "strict",
             solve_strategy=strategy or "highest",
             exclude_newer=exclude_newer,
             solve_group=recipe.solve_group,
             pypi=tuple(sorted(set(pypi))),
-            pypi_rules=rules_of([*options, workspace.pypi_options], index_of, renames) if pypi else PypiRules(),
+            pypi_rules=rules_of([*options, workspace.pypi_options], index_of, renames, recipe.axes)
+            if pypi
+            else PypiRules(),
         )
         activations[name] = _activation(layers)
-    return Environment(recipe.name, recipe.axes, requests, activations)
+    return Environment(recipe.name, recipe.axes, requests, activations, variables)
+
+
+def gpu_variables(recipe: Recipe) -> tuple[dict[str, str], list[str]]:
+    """Variables for build tools, and the constraints that the architectures bring."""
+    tables = [feature.gpu for feature in recipe.features]
+    archs = [cuda_arch(str(arch)) for arch in next((t.cuda_archs for t in tables if t.cuda_archs), [])]
+    targets = gfx_targets(next((t.rocm_archs for t in tables if t.rocm_archs), []))
+    variables, bounds = {}, []
+    if cuda := recipe.axes.get("cuda"):
+        variables = {"CUDA_VERSION": cuda, "CUDAARCHS": ";".join(archs)}
+        bounds = cuda_bounds(cuda, archs, part("cuda", cuda))
+    elif rocm := recipe.axes.get("rocm"):
+        variables = {"ROCM_VERSION": rocm, "AMDGPU_TARGETS": ";".join(targets)}
+    return {name: value for name, value in variables.items() if value}, bounds
+
+
+def _with_driver(system: dict[str, str], axes: dict[str, str]) -> dict[str, str]:
+    """A CUDA cell is solved for a driver that suits it, and other cells for none."""
+    if cuda := axes.get("cuda"):
+        return dict(sorted((system | {"cuda": cuda if "." in cuda else f"{cuda}.99"}).items()))
+    return {name: value for name, value in system.items() if name != "cuda" or not axes.keys() & {"rocm", "cpu"}}
 
 
 def targets_of(feature: Feature, platform: str, subdir: str) -> list[Target]:

@@ -57,7 +57,7 @@ class Draft:
         """As `set`, but an entry keeps its extras, markers and origin unless new ones are given."""
         table = self.table(keys)
         old = next((table[key] for key in _keys_for(table, name, keys)), "*")
-        new = {"version": value} if isinstance(value, str) else dict(value)
+        new: dict[str, object] = {"version": value} if isinstance(value, str) else dict(value)
         kept = {key: item for key, item in old.items() if key in _LASTING} if isinstance(old, Mapping) else {}
         if new.keys() & {"path", "url", "git"}:
             kept.pop("index", None)

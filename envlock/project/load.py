@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from envlock.base import report
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.base.files import read_text
@@ -52,6 +54,9 @@ def parse_project(path: Path, text: str) -> Project:
         cutoff = cutoff_text(workspace.exclude_newer)
         recipes = _recipes(manifest, declared_features(pyproject))
         environments = {recipe.name: compose(recipe, workspace, cutoff, manifest.pypi_names) for recipe in recipes}
+        environments = {name: each for name, each in environments.items() if each.requests}
+        if not environments:
+            raise EnvlockError("none of the platforms has the matrix's GPUs", "add cpu = true, or linux-64")
     secret_urls = [text for text in _strings(document) if without_secrets(text) != text]
     return Project(path, text, manifest, workspace, environments, secret_urls)
 
@@ -66,10 +71,10 @@ def _recipes(manifest: schema.Manifest, declared: dict[str, Declared]) -> list[R
         return [table[name] for name in names for table in (features, declared) if name in table]
 
     cells = matrix.expand(manifest.matrix) if manifest.matrix else []
-    used = {name for cell in cells for name in cell.features}
-    recipes = {
-        cell.name: Recipe(cell.name, named(*cell.features, "default"), cell.axes, cell.requires) for cell in cells
-    }
+    # A feature for an excluded cell is no mistake.
+    unexcluded = matrix.expand(replace(manifest.matrix, exclude=[])) if manifest.matrix else []
+    used = {name for cell in unexcluded for name in cell.features}
+    recipes = {cell.name: Recipe(cell.name, named(*cell.features, "default"), cell.axes) for cell in cells}
     recipes = recipes or {"default": Recipe("default", named("default"))}
     for name, entry in manifest.environments.items():
         table = schema.Environment(features=entry) if isinstance(entry, list) else entry

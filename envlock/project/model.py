@@ -19,6 +19,7 @@ class Request(Table, frozen=True):
     axes: dict[str, str] = {}
     channels: tuple[str, ...] = ()
     requires: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()  # Required only if a channel has the name.
     constraints: tuple[str, ...] = ()
     system: dict[str, str] = {}
     channel_priority: ChannelPriority = "strict"
@@ -48,6 +49,7 @@ class Environment(msgspec.Struct, frozen=True):
     axes: dict[str, str]
     requests: dict[str, Request]
     activations: dict[str, Activation]
+    variables: dict[str, str]  # What its GPU stack tells build tools.
 
 
 class Project(msgspec.Struct, frozen=True):

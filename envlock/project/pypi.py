@@ -76,10 +76,16 @@ def requirement_text(name: str, spec: str | PypiSpec) -> str:
     return without_secrets(text + (f" ; {spec.env_markers}" if spec.env_markers else ""))
 
 
-def rules_of(options: Sequence[PypiOptions], index_of: dict[str, str], renames: dict[str, str]) -> PypiRules:
+def rules_of(
+    options: Sequence[PypiOptions], index_of: dict[str, str], renames: dict[str, str], axes: dict[str, str]
+) -> PypiRules:
     """Earlier options win. As in pixi, extra indexes come before the main one."""
-    main = next((location_text(each.index_url) for each in options if each.index_url), DEFAULT_INDEX)
-    extra = [location_text(url) for each in options for url in each.extra_index_urls]
+
+    def located(location: str) -> str:
+        return location_text(for_cell(location, axes))
+
+    main = next((located(each.index_url) for each in options if each.index_url), DEFAULT_INDEX)
+    extra = [located(url) for each in options for url in each.extra_index_urls]
     last = [] if any(each.no_index for each in options) else [main]
     links = [link if isinstance(link, str) else link.url or link.path or "" for o in options for link in o.find_links]
     overrides = {
@@ -87,8 +93,8 @@ def rules_of(options: Sequence[PypiOptions], index_of: dict[str, str], renames: 
     }
     return PypiRules(
         indexes=tuple(dict.fromkeys([*extra, *last])),
-        find_links=tuple(dict.fromkeys(map(location_text, links))),
-        index_of={name: location_text(url) for name, url in sorted(index_of.items())},
+        find_links=tuple(dict.fromkeys(map(located, links))),
+        index_of={name: located(url) for name, url in sorted(index_of.items())},
         merge_indexes=any(each.index_strategy not in (None, "first-index") for each in options),
         overrides=tuple(sorted(overrides.values())),
         no_build=_names(each.no_build for each in options),
@@ -97,6 +103,20 @@ def rules_of(options: Sequence[PypiOptions], index_of: dict[str, str], renames: 
         prerelease_mode=next((o.prerelease_mode for o in options if o.prerelease_mode), "if-necessary-or-explicit"),
         renames={conda.lower(): project_name(project) for conda, project in sorted(renames.items())},
     )
+
+
+def for_cell(location: str, axes: dict[str, str]) -> str:
+    """Fill in `{gpu}` (cu124, rocm6.0 or cpu, as PyTorch names them) and any axis by name."""
+    gpu = f"rocm{'.'.join(axes['rocm'].split('.')[:2])}" if "rocm" in axes else "cpu"
+    values = axes | {"gpu": f"cu{axes['cuda'].replace('.', '')}" if "cuda" in axes else gpu}
+
+    def value(match: re.Match[str]) -> str:
+        if match[1] not in values:
+            hint = f"use {{gpu}}, or set this address under a feature such as [feature.{match[1]}]"
+            raise EnvlockError(f"{without_secrets(location)}: not every environment has a value for {match[0]}", hint)
+        return values[match[1]]
+
+    return re.sub(r"(?<!\$)\{(\w+)\}", value, location)
 
 
 def location_text(location: str) -> str:

@@ -115,10 +115,16 @@ class Target(Table, frozen=True):
     activation: Activation = Activation()
 
 
+class Gpu(Table, frozen=True):
+    cuda_archs: list[str | int] = []
+    rocm_archs: list[str] = []
+
+
 class Shared(Target, frozen=True):
     """What a feature and the manifest's top level both hold."""
 
     target: dict[str, Target] = {}
+    gpu: Gpu = Gpu()
     pypi_options: PypiOptions = PypiOptions()
     system_requirements: SystemRequirements = SystemRequirements()
 
@@ -159,8 +165,21 @@ class Workspace(Table, frozen=True):
     preview: list[str] | bool = False
 
 
+class Exclusion(Table, frozen=True):
+    python: str | None = None
+    cuda: str | None = None
+    cudnn: str | None = None
+    rocm: str | None = None
+    cpu: bool = False
+
+
 class Matrix(Table, frozen=True):
     python: list[str] | None = None
+    cuda: list[str] | None = None
+    cudnn: list[str] | None = None
+    rocm: list[str] | None = None
+    cpu: bool = False
+    exclude: list[Exclusion] = []
 
 
 class Manifest(Shared, frozen=True):

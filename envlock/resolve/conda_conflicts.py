@@ -8,6 +8,8 @@ from rattler import Version
 from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.lockfile.model import CondaFile
 from envlock.lockfile.soundness import satisfies
+from envlock.project.gpu_facts import FRAMEWORKS
+from envlock.project.matrix import stack_of
 from envlock.project.specs import spec_name
 from envlock.resolve.conda_solver import CondaSolver, NoSolution, python_of
 
@@ -38,13 +40,23 @@ def explain(solver: CondaSolver, specs: Sequence[str], failure: NoSolution) -> C
             solver.solve(rest)
         except NoSolution as smaller:
             core, account = rest, str(smaller)
-    bounds = [spec for spec in solver.request.constraints if spec_name(spec) in account]
+    bounds = [
+        spec
+        for spec in solver.request.constraints
+        if f"{spec_name(spec)} " in account and spec not in stack_of(solver.request.axes).constraints
+    ]
     named = " and ".join([*core, *(f"the constraint {spec}" for spec in bounds)])
     cause = f"{named} cannot be installed" + (" together" if len(core) + len(bounds) > 1 else "")
+    if any(f"constraint {spec}" in account for spec in stack_of(solver.request.axes).constraints):
+        cause += f" with {solver.devices.stack}"
     hint = "loosen one of these, or remove it"
     if system := re.search(r"__(cuda|glibc|osx|linux)\b", account):
         key = {"glibc": "libc", "osx": "macos"}.get(system[1], system[1])
         hint = f"if your machines have it, raise {key} under [system-requirements]; else {hint}"
+    if forced := [
+        name for name in (*map(spec_name, core), *FRAMEWORKS) if name in account and _is_gpu_only(solver, name)
+    ]:
+        hint += f'; a GPU cell takes no CPU build of {forced[0]} unless you ask, with build = "*cpu*"'
     return Conflict("\n".join([cause, *_shortened(account)]), hint, core)
 
 
@@ -55,11 +67,17 @@ def _unmatched(solver: CondaSolver, spec: str, specs: Sequence[str]) -> Conflict
         hint = did_you_mean(name, known, "check its name and the channels; for PyPI use `envlock add --pypi`")
         return Conflict(f"there is no package named {name} in {some(solver.request.channels)}", hint, [spec])
     files = solver.offered(name)
+    stack = solver.devices.stack
+    if not solver.groups(name):
+        hint = "move it under [feature.cuda.dependencies] or [feature.rocm.dependencies]"
+        return Conflict(f"{name} is built only for a GPU stack that these cells do not have", hint, [spec])
     if not files:
         return Conflict(f"{name} has no release up to {solver.request.exclude_newer}", "move exclude-newer", [spec])
     if not any(satisfies(file, spec) for file in files):
         before = f" before {solver.request.exclude_newer}" if solver.cutoff else ""
         hint = f"the newest versions are {newest(files)}"
+        if _is_gpu_only(solver, name):
+            return Conflict(f"{spec} has no build for {stack}", f"with GPU builds, {hint}", [spec])
         if (exact := re.fullmatch(r"\S+ ([\d.]+)", spec)) and any(satisfies(f, f"{spec}.*") for f in files):
             hint = f'"{exact[1]}" means that version exactly; write "{exact[1]}.*"'
         return Conflict(f"no version of {name}{before} matches {spec}", hint, [spec])
@@ -67,8 +85,15 @@ def _unmatched(solver: CondaSolver, spec: str, specs: Sequence[str]) -> Conflict
     files = solver.offered(name, python)
     if python and name != "python" and not any(satisfies(file, spec) for file in files):
         hint = f"for that Python it has {newest(files)}" if files else "use another Python"
-        return Conflict(f"{spec} has no build for python {python}", hint, [spec, f"python {python}.*"])
+        kind = "GPU build" if _is_gpu_only(solver, name) else "build"
+        return Conflict(f"{spec} has no {kind} for python {python}", hint, [spec, f"python {python}.*"])
     return None
+
+
+def _is_gpu_only(solver: CondaSolver, name: str) -> bool:
+    """Whether the cell rules out CPU builds that the channel has."""
+    kept = {group.device for _, group in solver.groups(name)}
+    return not kept & {"", "cpu"} and any(g.device in ("", "cpu") for s in solver.owners(name) for g in s.groups(name))
 
 
 def newest(files: Iterable[CondaFile]) -> str:

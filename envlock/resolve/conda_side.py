@@ -65,7 +65,7 @@ class CondaSide:
     def solve(self, constraints: Iterable[str]) -> tuple[CondaFile, ...] | None:
         bounds = [f"python {self._python}.*", *constraints]
         with suppress(NoSolution):
-            return solve_near(self.solver, self.solver.request.requires, self._pins, bounds)
+            return solve_near(self.solver, self.solver.specs, self._pins, bounds)
         return None
 
     def honour(self, claims: Sequence[Claim]) -> tuple[CondaFile, ...] | None:

@@ -7,6 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from functools import cached_property
 
 import msgspec
 import rattler
@@ -14,13 +15,15 @@ from rattler.exceptions import SolverError
 
 from envlock.base.errors import EnvlockError
 from envlock.index.conda_channels import Channels, Subdir
-from envlock.index.conda_records import Record, line_of, parse_lines
+from envlock.index.conda_records import Group, Record, line_of, parse_lines
+from envlock.lockfile.gpu_agreement import device_of
 from envlock.lockfile.model import CondaFile
 from envlock.project.dates import cutoff
 from envlock.project.matching import match_spec
 from envlock.project.model import Request
 from envlock.project.platforms import virtual_packages
 from envlock.project.specs import spec_name, split_channel
+from envlock.resolve.conda_devices import DeviceRule
 
 TIME_LIMIT = timedelta(minutes=3)
 _PYTHON_PIN = re.compile(r"python (?:=|==)?(\d\.\d+)(?:\.\d+)?(?:\.?\*)?(?: |$)")
@@ -42,6 +45,7 @@ class CondaSolver:
         self._subdirs: list[Subdir] | None = None
         named = [*request.requires, *request.constraints]
         self._channel_of = {spec_name(spec): channel for spec in named if (channel := split_channel(spec)[0])}
+        self.devices = DeviceRule(request)
         self.cutoff = cutoff(request.exclude_newer) if request.exclude_newer else None
 
     @property
@@ -58,14 +62,25 @@ class CondaSolver:
             channel = having[0].channel
         return [subdir for subdir in having if channel in (None, subdir.channel)]
 
-    def offered(self, name: str, python: str = "") -> list[CondaFile]:
-        """Every file of a package that the cutoff allows, and that is not for another Python."""
+    @cached_property
+    def specs(self) -> tuple[str, ...]:
+        return *self.request.requires, *(spec for spec in self.request.optional if self.owners(spec_name(spec)))
+
+    def groups(self, name: str, python: str = "") -> list[tuple[Subdir, Group]]:
+        """A package's records, less those for another Python or another kind of device."""
+        every = [(subdir, group) for subdir in self.owners(name) for group in subdir.groups(name)]
+        devices = self.devices.allowed(name, {group.device for _, group in every})
+        return [(s, g) for s, g in every if g.device in devices and (not python or g.python in ("", python))]
+
+    def offered(self, name: str, python: str = "", version: str = "") -> list[CondaFile]:
+        """The files that this request could take; with `version`, those of one version."""
+        start = f'"{name}-{version}-'.encode()
         return [
             record.file(subdir.channel, subdir.name, filename)
-            for subdir in self.owners(name)
-            for group in subdir.groups(name)
-            if not python or group.python in ("", python)
-            for filename, record in parse_lines(group.lines).items()
+            for subdir, group in self.groups(name, python)
+            for filename, record in parse_lines(
+                b",".join(line for line in group.each_line() if line.startswith(start)) if version else group.lines
+            ).items()
             if self._is_old_enough(record) and (record.sha256 or record.md5)
         ]
 
@@ -77,6 +92,9 @@ class CondaSolver:
         owners = self.owners(pin.name)
         allowed = {subdir.channel for subdir in owners} or self.request.channels
         if pin.channel not in allowed or pin.subdir not in (self.request.subdir, "noarch"):
+            return None
+        devices = {group.device for subdir in owners for group in subdir.groups(pin.name)}
+        if device_of(pin.name, pin.build, pin.depends) not in self.devices.allowed(pin.name, devices):
             return None
         for subdir in owners:
             if (subdir.channel, subdir.name) == (pin.channel, pin.subdir) and (
@@ -99,7 +117,7 @@ class CondaSolver:
     ) -> tuple[CondaFile, ...]:
         """`only` replaces the channels' files for its names; `prefer` is kept where it can be."""
         only = only or {}
-        preferred = [file for file in prefer if file.name not in only]
+        preferred = list(prefer)
         known = {file.key: file for files in (*only.values(), preferred) for file in files}
         favoured = self._sparse(self._lines(preferred))
         pool = self._pool(
@@ -136,7 +154,7 @@ class CondaSolver:
     def reachable(self, python: str) -> set[str]:
         """Every name that some answer might hold."""
         names: set[str] = set()
-        self._pool(self.request.requires, python, {}, names)
+        self._pool(self.specs, python, {}, names)
         return names
 
     def dependents(self, name: str, python: str) -> list[CondaFile]:
@@ -168,11 +186,9 @@ class CondaSolver:
                 for file in only.get(name, ()):
                     pool[file.channel, file.subdir].append(line_of(file))
                     level.update(map(spec_name, file.depends))
-                for subdir in free.get(name, ()):
-                    for group in subdir.groups(name):
-                        if not python or group.python in ("", python):
-                            pool[subdir.channel, subdir.name].append(group.lines)
-                            level.update(group.needs)
+                for subdir, group in self.groups(name, python) if name in free else ():
+                    pool[subdir.channel, subdir.name].append(group.lines)
+                    level.update(group.needs)
             level -= seen
         return pool
 

@@ -5,7 +5,7 @@ has. Conda is then asked. It either moves to suit, or refuses a smallest set of 
 the next search avoids.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import msgspec
 
@@ -19,13 +19,13 @@ from envlock.resolve.pypi_search import Answer, search
 MAX_EXCHANGES = 100
 
 
-def solve_jointly(conda: CondaSide, choices_for: Callable[[CondaFile], Choices]) -> tuple[PypiFile, ...]:
+def solve_jointly(conda: CondaSide, choices_for: Callable[[Iterable[CondaFile]], Choices]) -> tuple[PypiFile, ...]:
     """Leaves the conda half of the answer in `conda.model`."""
     refused: list[list[Claim]] = []
     tried: set[frozenset[str]] = set()
     claims: list[Claim] = []
     for _ in range(MAX_EXCHANGES):
-        provider = Provider(choices_for(conda.model["python"]), conda, refused, conda.solver.request.pypi)
+        provider = Provider(choices_for(conda.model.values()), conda, refused, conda.solver.request.pypi)
         answer = search(provider)
         if _agrees(provider, answer):
             return _files(conda, answer)
@@ -36,10 +36,9 @@ def solve_jointly(conda: CondaSide, choices_for: Callable[[CondaFile], Choices])
             if files := conda.solve(sorted(bounds)):
                 conda.adopt(files)
                 continue
-        python = conda.model["python"]
         if files := conda.honour(claims):
             conda.adopt(files)
-            if conda.model["python"].version == python.version and _agrees(provider, answer):
+            if choices_for(files) is provider.choices and _agrees(provider, answer):
                 return _files(conda, answer)
         else:
             refused.append(conda.smallest_refused(claims))

@@ -1,13 +1,13 @@
 """Bringing a whole lock up to date."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 import msgspec
 
 from envlock.base import host, workers
-from envlock.base.errors import EnvlockError, did_you_mean, some
+from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.lockfile.freshness import stale_places
 from envlock.lockfile.model import Lock, Pins
 from envlock.lockfile.soundness import trimmed
@@ -15,6 +15,8 @@ from envlock.project.model import Place, Request
 from envlock.project.pypi import project_name
 from envlock.project.specs import version_key
 from envlock.resolve.conda_conflicts import Conflict
+from envlock.resolve.harmony import harmonise
+from envlock.resolve.impossible import Impossible
 from envlock.resolve.resolver import Resolver
 
 Group = dict[Place, Request]  # Places that are solved as one.
@@ -31,11 +33,15 @@ def relock(resolver: Resolver, requests: dict[Place, Request], old: Lock, change
     # A file has one line, so a channel's patch to its metadata can unsettle other places.
     for _ in range(_MAX_PASSES):
         groups = [group for group in _groups(requests) if stale & group.keys()]
-        answers = workers.in_threads(
-            partial(_attempt, resolver, old=lock, changed=changed), groups, min(host.cores(), 8)
-        )
-        _raise_conflicts(groups, answers)
-        unsettled = _merge(lock, [answer for answer in answers if isinstance(answer, Lock)])
+        solved = _for_each(partial(_solve, resolver, old=lock, changed=changed), groups)
+        cells = {
+            place: pins for place, pins in (lock.places | solved).items() if place in requests and pins.request.axes
+        }
+        fresh = {place: _unpinned(solved[place], lock.places.get(place)) for place in solved if place in cells}
+        if len(cells) > 1:
+            solved |= harmonise(resolver, cells, {place: names for place, names in fresh.items() if names})
+        singles = [{place: requests[place]} for place in solved]
+        unsettled = _merge(lock, _for_each(partial(_with_builds, resolver, solved=solved, old=lock), singles))
         lock.places = lock.only(requests).places
         resolver.update = changed = ()
         if not (stale := set(stale_places(requests, lock)) if unsettled else set()):
@@ -78,20 +84,37 @@ def _united(requests: Sequence[Request]) -> Request:
     )
 
 
-def _attempt(resolver: Resolver, group: Group, old: Lock, changed: Collection[Place]) -> Lock | Conflict:
+def _for_each(work: Callable[[Group], dict[Place, Pins]], groups: list[Group]) -> dict[Place, Pins]:
+    """Every group is tried, so that one run finds all that are impossible."""
+
+    def attempt(group: Group) -> dict[Place, Pins] | Conflict:
+        try:
+            return work(group)
+        except Conflict as conflict:
+            return conflict
+
+    answers = list(zip(groups, workers.in_threads(attempt, groups, min(host.cores(), 8)), strict=True))
+    if conflicts := {place: answer for group, answer in answers if isinstance(answer, Conflict) for place in group}:
+        raise Impossible(conflicts)
+    return {place: pins for _, answer in answers if isinstance(answer, dict) for place, pins in answer.items()}
+
+
+def _solve(resolver: Resolver, group: Group, old: Lock, changed: Collection[Place]) -> dict[Place, Pins]:
     previous = [old.places[place] for place in group if place in old.places]
     reuse = not any(place in changed for place in group)
-    lock = Lock()
-    try:
-        pins = resolver.pins(next(iter(group)), _united(list(group.values())), previous, reuse)
-        for place, request in group.items():
-            own = msgspec.structs.replace(pins, request=request)
-            if len(group) > 1:
-                own = _share_of(resolver, place, own)
-            lock.places |= resolver.with_builds(place, own, old).places
-    except Conflict as conflict:
-        return conflict
-    return lock
+    pins = resolver.pins(next(iter(group)), _united(list(group.values())), previous, reuse)
+    shares = {place: msgspec.structs.replace(pins, request=request) for place, request in group.items()}
+    return {place: _share_of(resolver, place, own) if len(group) > 1 else own for place, own in shares.items()}
+
+
+def _with_builds(resolver: Resolver, group: Group, solved: dict[Place, Pins], old: Lock) -> dict[Place, Pins]:
+    [place] = group
+    return resolver.with_builds(place, solved[place], old).places
+
+
+def _unpinned(pins: Pins, previous: Pins | None) -> set[str]:
+    before = {file.name for file in previous.files()} if previous else set()
+    return {file.name for file in pins.files()} - before
 
 
 def _share_of(resolver: Resolver, place: Place, pins: Pins) -> Pins:
@@ -105,9 +128,8 @@ def _share_of(resolver: Resolver, place: Place, pins: Pins) -> Pins:
     return msgspec.structs.replace(resolver.pins(place, request, [own]), request=own.request)
 
 
-def _merge(lock: Lock, answers: list[Lock]) -> bool:
+def _merge(lock: Lock, solved: dict[Place, Pins]) -> bool:
     """Put new answers in the lock, and say whether their metadata changed any other place."""
-    solved = {place: pins for answer in answers for place, pins in answer.places.items()}
     known = {file for pins in lock.places.values() for file in pins.conda}
     newer = {file.key: file for pins in solved.values() for file in pins.conda if file not in known}
     lock.places.update(solved)
@@ -117,13 +139,3 @@ def _merge(lock: Lock, answers: list[Lock]) -> bool:
         if files != pins.conda:
             lock.places[place], unsettled = msgspec.structs.replace(pins, conda=files), True
     return unsettled
-
-
-def _raise_conflicts(groups: list[Group], answers: Sequence[object]) -> None:
-    causes: dict[tuple[str, str], list[Place]] = defaultdict(list)
-    for group, answer in zip(groups, answers, strict=True):
-        if isinstance(answer, Conflict):
-            causes[answer.message, answer.hint] += group
-    if causes:
-        lines = [f"cannot lock {some(map(str, places), 3)}: {message}" for (message, _), places in causes.items()]
-        raise EnvlockError("\n".join(lines[:3]), next(iter(causes))[1])

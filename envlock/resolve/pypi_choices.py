@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 from envlock.base.errors import EnvlockError
 from envlock.index.pypi_metadata import Metadata, artifact_of
 from envlock.index.pypi_pages import Link, split_filename
+from envlock.lockfile.gpu_agreement import GpuStack
 from envlock.lockfile.model import CondaFile, PypiFile
 from envlock.lockfile.pypi_graph import Context, allows, version_of
 from envlock.lockfile.pypi_soundness import comes_from
@@ -50,8 +51,9 @@ class Choices:
         catalog: PypiCatalog,
         request: Request,
         python: CondaFile,
+        stack: GpuStack,
         pins: Iterable[PypiFile],
-        describe: Callable[[PypiFile], Metadata],
+        describe: Callable[[PypiFile], Metadata] | None,
         root: Path,
     ) -> None:
         self.context = Context(request.subdir, python.version, request.pypi_rules.overrides)
@@ -59,6 +61,8 @@ class Choices:
         self.catalog, self.rules = catalog, request.pypi_rules
         self._describe, self._root = describe, root
         self._pins = {file.name: file for file in pins if file.kind != "conda"}
+        self.stack = stack
+        self._pins = {name: file for name, file in self._pins.items() if not stack.disagreement(file)}
         self._pinned = {name: Choice(file, complete=True) for name, file in self._pins.items()}
         self._made: dict[object, Choice | None] = {}
         self._started: set[str] = set()
@@ -109,7 +113,9 @@ class Choices:
         if not (link := self.chooser.best(project, offer, yanked)):
             return None
         file = PypiFile(project, offer.release.version, offer.kind, offer.location, link.filename)
-        return self._remembered(file.key, lambda: Choice(file, link))
+        choice = Choice(file, link)
+        choice.fault = self.stack.disagreement(file)
+        return self._remembered(file.key, lambda: choice)
 
     def from_url(self, project: str, url: str) -> Choice:
         place = direct(self.catalog.site.client.credentials.learn_in(url))
@@ -149,7 +155,10 @@ class Choices:
                 artifact = self.catalog.once(("artifact", link.url), lambda: artifact_of(self.catalog.site, link))
                 link.sha256 = artifact.hashes["sha256"]
                 file = msgspec.structs.replace(file, sha256=link.sha256, size=link.size)
-            metadata = self.catalog.metadata(link) if link and file.is_wheel else self._describe(file)
+            if link and file.is_wheel:
+                metadata = self.catalog.metadata(link)
+            else:
+                metadata = self._describe(file) if self._describe else Metadata(fault="it needs a build")
             if metadata.fault or metadata.name != file.name:
                 choice.fault = f"{choice} has invalid metadata: {metadata.fault or f'it calls itself {metadata.name}'}"
             elif file.version and _public(metadata.version) != _public(file.version):
@@ -162,6 +171,7 @@ class Choices:
                 license=metadata.license,
             )
             choice.complete = True
+        choice.fault = choice.fault or self.stack.disagreement(choice.file)
         if not choice.fault and not python_fits(choice.file.requires_python, self.context.python):
             choice.fault = f"{choice} needs Python {choice.file.requires_python}, and this is {self.context.python}"
         return choice
@@ -177,7 +187,7 @@ class Choices:
 
     def _follow(self, project: str, wanted: Requirement, skip: Callable[[str], bool]) -> None:
         for choice in islice(self.from_indexes(project, [wanted]), 1):
-            if choice.link and choice.file.is_wheel and choice.link.sha256:
+            if choice.link and choice.file.is_wheel and choice.link.sha256 and not choice.fault:
                 requires = self.catalog.metadata(choice.link).requires
                 for extra in ["", *map(project_name, wanted.extras)]:
                     self.look_ahead(self.context.active(requires, extra), skip)

@@ -93,6 +93,9 @@ def _clash(provider: Provider, project: str, needs: list[Need], fault: str) -> t
         offered = f"conda supplies it as {supplier.name}, and for this Python has {span}"
         return clash, [offered + "".join(f"; the manifest asks for {spec}" for spec in specs), *details[:6]], _HINT
     if fault or project in provider.direct:
+        if "this cell is for" in fault:
+            hint = "pick a release that suits the cell, or an index that has one: an address can hold {gpu}"
+            return f"{project} does not agree with the cell's GPU stack", [fault], hint
         return (f"{project} cannot be used", [fault], _HINT) if fault else (clash, [], _HINT)
     offers = provider.choices.offers(project)
     if not offers:
@@ -129,7 +132,7 @@ def _conda_reasons(provider: Provider, claims: list[Claim]) -> list[str]:
         for c in claims
         if c.versions
     ]
-    specs = [*solver.request.requires, *ranges]
+    specs = [*solver.specs, *ranges]
     try:
         solver.solve(specs)
     except NoSolution as failure:

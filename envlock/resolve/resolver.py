@@ -1,8 +1,8 @@
 """Answering one request, from as many old pins as can be kept."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -10,6 +10,7 @@ import msgspec
 
 from envlock.base import report
 from envlock.index.conda_channels import Channels
+from envlock.lockfile.gpu_agreement import gpu_stack
 from envlock.lockfile.model import CondaFile, Lock, Pins, PypiFile
 from envlock.lockfile.soundness import faults, trimmed
 from envlock.project.model import Place, Request
@@ -23,8 +24,9 @@ from envlock.store.site import Site
 if TYPE_CHECKING:
     from envlock.index.pypi_metadata import Metadata
     from envlock.resolve.pypi_catalog import PypiCatalog
+    from envlock.resolve.pypi_choices import Choices
 
-_CONDA_RULES = ("channels", "channel_priority", "exclude_newer")
+_CONDA_RULES = ("channels", "channel_priority", "exclude_newer", "axes", "optional")
 MAX_OTHER_PYTHONS = 8
 
 
@@ -72,10 +74,10 @@ class Resolver:
         solver = CondaSolver(self.channels, request)
         refreshed = [file for file in map(solver.refreshed, conda) if file]
         try:
-            bounds = update_bounds(solver, request.requires, moved) if moved else []
-            files = solve_near(solver, request.requires, refreshed, bounds)
+            bounds = update_bounds(solver, solver.specs, moved) if moved else []
+            files = solve_near(solver, solver.specs, refreshed, bounds)
         except NoSolution as failure:
-            raise explain(solver, request.requires, failure) from None
+            raise explain(solver, solver.specs, failure) from None
         if not request.pypi:
             return Pins(request, files)
         return self._with_pypi(place, solver, files, refreshed, pypi)
@@ -102,7 +104,7 @@ class Resolver:
             others = set() if python_of(request.requires) else {_minor(file) for file in solver.offered("python")}
             for minor in sorted(others - {_minor(python)}, key=version_key, reverse=True)[:MAX_OTHER_PYTHONS]:
                 with suppress(NoSolution, Conflict):
-                    files = solve_near(solver, request.requires, pins, [f"python {minor}.*"])
+                    files = solve_near(solver, solver.specs, pins, [f"python {minor}.*"])
                     return self._jointly(place, solver, files, pins, pypi)
             raise
 
@@ -117,7 +119,6 @@ class Resolver:
         from envlock.resolve.conda_side import CondaSide
         from envlock.resolve.joint import solve_jointly
         from envlock.resolve.overlaps import Overlaps
-        from envlock.resolve.pypi_choices import Choices
 
         request = solver.request
         minor = next(_minor(file) for file in files if file.name == "python")
@@ -128,10 +129,27 @@ class Resolver:
         def describe(file: PypiFile) -> "Metadata":
             return self._make_sources(self).metadata(file, place, Pins(request, tuple(conda.model.values())))
 
-        chosen = solve_jointly(
-            conda, cache(lambda python: Choices(self.catalog, request, python, pypi, describe, self.root))
-        )
+        made: dict[object, Choices] = {}
+
+        def choices_for(files: Iterable[CondaFile]) -> "Choices":
+            fresh = self.choices(request, list(files), pypi, describe)
+            return made.setdefault((fresh.context, fresh.stack), fresh)
+
+        chosen = solve_jointly(conda, choices_for)
         return Pins(request, tuple(conda.model.values()), chosen)
+
+    def choices(
+        self,
+        request: Request,
+        conda: Sequence[CondaFile],
+        pins: Iterable[PypiFile] = (),
+        describe: Callable[[PypiFile], "Metadata"] | None = None,
+    ) -> "Choices":
+        from envlock.resolve.pypi_choices import Choices
+
+        python = next(file for file in conda if file.name == "python")
+        stack = gpu_stack(request.axes, request.subdir, conda)
+        return Choices(self.catalog, request, python, stack, pins, describe, self.root)
 
     def with_builds(self, place: Place, pins: Pins, old: Lock) -> Lock:
         """The place, and the environments that build its source packages."""
@@ -151,8 +169,9 @@ class Resolver:
         own = old.places.get(place)
         # A build dependency that the cell has too, such as numpy or torch, should be the cell's.
         shared = {file.name for file in cell.conda}, {file.name for file in cell.pypi}
-        previous = [Pins(request, cell.conda, tuple(file for file in cell.pypi if not file.is_local))]
+        previous = [Pins(cell.request, cell.conda, tuple(file for file in cell.pypi if not file.is_local))]
         if own:
+            previous[0] = msgspec.structs.replace(previous[0], request=own.request)
             conda = tuple(file for file in own.conda if file.name not in shared[0])
             previous.append(Pins(own.request, conda, tuple(f for f in own.pypi if f.name not in shared[1])))
         resolver = self if not self.update else self._keeping(shared[0] | shared[1])

@@ -4,7 +4,8 @@ import os
 
 from envlock.base import host
 from envlock.base.errors import EnvlockError, some
-from envlock.project.model import Place, Project
+from envlock.project.matrix import part
+from envlock.project.model import Environment, Place, Project
 from envlock.project.specs import version_key
 
 
@@ -16,19 +17,42 @@ def platform_here(project: Project, name: str) -> str | None:
     """The first of an environment's platforms that this machine is, or at least has the kind of."""
     requests = project.environments[name].requests
     own = [platform for platform, request in requests.items() if request.subdir == host.subdir()]
-    fit = [p for p in own if version_key(requests[p].system.get("glibc", "")) <= version_key(host_glibc())]
-    return next(iter(fit or own), None)
+    fit = [p for p in own if version_key(requests[p].system.get("glibc", "")) <= version_key(host_glibc())] or own
+    if len(fit) > 1:
+        from envlock.env.gpus import detect
+
+        fit = [
+            p for p in fit if version_key(requests[p].system.get("cuda", "")) <= version_key(detect().cuda or "")
+        ] or fit
+    return next(iter(fit), None)
+
+
+def gpu_obstacle(environment: Environment) -> str:
+    if not environment.axes.keys() & {"cuda", "rocm"}:
+        return ""
+    from envlock.env.gpus import detect
+
+    return detect().obstacle(environment.axes)
 
 
 def choose_name(project: Project, asked: str | None) -> str:
-    if asked in project.environments:
-        return asked
-    if asked:
-        raise project.unknown(asked)
-    if "default" in project.environments:
-        return "default"
-    cells = [cell for cell in project.environments.values() if cell.axes]
-    return max(cells, key=lambda cell: (bool(platform_here(project, cell.name)), version_key(cell.axes["python"]))).name
+    """An exact name, or else the newest matching cell that this machine can run, or else the newest."""
+    if (asked or "default") in project.environments:
+        return asked or "default"
+    parts = set(asked.split("-")) if asked else set()
+    cells = [
+        cell
+        for cell in project.environments.values()
+        if cell.axes and parts <= {*cell.axes, *(part(*item) for item in cell.axes.items())}
+    ]
+    if not cells:
+        raise project.unknown(asked or "default")
+
+    def merit(cell: Environment) -> tuple[object, ...]:
+        versions = (version_key(cell.axes.get(axis, "")) for axis in ("python", "cuda", "cudnn", "rocm"))
+        return bool(platform_here(project, cell.name)), not gpu_obstacle(cell), *versions
+
+    return max(cells, key=merit).name
 
 
 def choose_place(project: Project, asked: str | None) -> Place:

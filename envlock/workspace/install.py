@@ -16,7 +16,7 @@ from envlock.project.specs import spec_name, version_key
 from envlock.store import records
 from envlock.store.memos import recall, remember
 from envlock.store.roots import add_root
-from envlock.workspace.choose import choose_place, host_glibc
+from envlock.workspace.choose import choose_place, gpu_obstacle, host_glibc
 from envlock.workspace.workspace import Mode, Workspace
 
 
@@ -98,15 +98,21 @@ def prepare(workspace: Workspace, asked: str | None, mode: Mode = "update") -> E
     prefix = realise(workspace, place, watched)
     entrance = entrance_for(project, place, prefix)
     chosen = [] if asked == place.environment or place.environment == "default" else [f"using {place.environment}"]
+    obstacle = gpu_obstacle(project.environments[place.environment])
+    warnings = [f"{place.environment} cannot run GPU code here: {obstacle}"] if obstacle else []
+    if any(len(each.requests) > 1 or each.axes.keys() & {"cuda", "rocm"} for each in project.environments.values()):
+        from envlock.env.gpus import TELLTALES
+
+        watched |= {path: fingerprint_of(path) for path in TELLTALES}
     texts = {project.path: project.text, project.lock_path: workspace.lock_text}
     with suppress(OSError):
         watched |= {str(path): fingerprint_of(str(path)) for path in texts}
         # An edit made while this ran must not pass for what was read.
         if all(read_text(path) == text for path, text in texts.items()):
             for name, notes in {asked or "": chosen, place.environment: []}.items():
-                entrance.notes = notes
+                entrance.notes = notes + warnings
                 checked, settled = mode != "frozen", records.is_settled(prefix)
                 path, content = stamp(str(project.path), name, entrance, watched, checked, settled)
                 write_atomic(Path(path), content, durable=False)
-    entrance.notes = chosen
+    entrance.notes = chosen + warnings
     return entrance

@@ -5,6 +5,7 @@ from contextlib import closing
 
 from envlock.lockfile.model import Lock
 from envlock.project.model import Place, Project
+from envlock.resolve.impossible import Impossible
 from envlock.resolve.locker import relock
 from envlock.resolve.resolver import Resolver, Sources
 from envlock.store.site import Site
@@ -35,4 +36,7 @@ def resolve(site: Site, project: Project, old: Lock, update: Collection[str] | N
     if update is not None and not update:
         old = Lock()
     with resolver_for(site, project, {name.lower() for name in update or ()}) as resolver:
-        return relock(resolver, project.requests(), old, changed_projects(site, project, old))
+        try:
+            return relock(resolver, project.requests(), old, changed_projects(site, project, old))
+        except Impossible as impossible:
+            raise impossible.explained(project) from None

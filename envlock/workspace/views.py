@@ -1,12 +1,21 @@
 """What a lock says, without resolving or installing."""
 
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import msgspec
 
 from envlock.base import report
 from envlock.base.errors import EnvlockError, some
+from envlock.base.files import read_text
+from envlock.lockfile.model import Lock
 from envlock.project.model import Place
 from envlock.workspace.choose import choose_name, platform_here
 from envlock.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from envlock.lockfile.diff import Change
 
 
 class Package(msgspec.Struct):
@@ -53,6 +62,35 @@ def cells(workspace: Workspace) -> list[CellPins]:
     locked = workspace.read_lock().places if workspace.lock_text is not None else {}
     rows = []
     for place in workspace.project.requests():
-        python = locked[place].find("python") if place in locked else None
-        rows.append(CellPins(place.environment, place.platform, python.version if python else None))
+        pinned = {file.name: file.version for file in locked[place].conda} if place in locked else {}
+        cuda = pinned.get("cudatoolkit") or pinned.get("cuda-version")
+        rows.append(
+            CellPins(
+                place.environment,
+                place.platform,
+                pinned.get("python"),
+                cuda,
+                pinned.get("cudnn"),
+                pinned.get("hip-runtime-amd"),
+            )
+        )
     return rows
+
+
+def lock_changes(workspace: Workspace, revision: str = "HEAD") -> "list[Change]":
+    """How the lock differs from the one in a git revision, or in another file."""
+    from envlock.lockfile.diff import changes
+    from envlock.lockfile.read import parse_lock
+    from envlock.sources.git import GitError, git
+
+    path = workspace.project.lock_path.resolve()
+    if os.path.isfile(revision):
+        return changes(parse_lock(read_text(Path(revision)), revision), workspace.read_lock())
+    try:
+        commit = git(path.parent, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").strip()
+    except GitError as error:
+        raise EnvlockError(f"cannot read {revision}: {error.message}", "give a git revision or a lock's path") from None
+    old = Lock()
+    if git(path.parent, "ls-tree", commit, "--", path.name):
+        old = parse_lock(git(path.parent, "show", f"{commit}:./{path.name}"), f"{revision}:{path.name}")
+    return changes(old, workspace.read_lock())

@@ -39,12 +39,18 @@ class Workspace:
         with suppress(FileNotFoundError):
             self.lock_text = read_text(self.project.lock_path)
 
+    @property
+    def is_conflicted(self) -> bool:
+        return "\n<<<<<<<" in f"\n{self.lock_text}"
+
     def read_lock(self) -> Lock:
         """The lock as it is, current or not."""
         from envlock.lockfile.read import parse_lock
 
         if self.lock_text is None:
             raise EnvlockError(f"there is no lock at {self.project.lock_path}", "run `envlock lock`")
+        if self.is_conflicted:
+            raise EnvlockError(f"{self.project.lock_path} has git conflict markers", "run `envlock lock` to repair it")
         if self._lock is None:
             self._lock = parse_lock(self.lock_text, self.project.lock_path)
         return self._lock
@@ -87,7 +93,7 @@ class Workspace:
 
         `update` names packages to move to their newest versions; empty, it moves them all.
         """
-        if update is None and self.lock_text is not None and not self.stale():
+        if update is None and self.lock_text is not None and not self.is_conflicted and not self.stale():
             return False
         return self.adopt(self.project, self.resolve(self.project, update))
 
@@ -95,7 +101,12 @@ class Workspace:
         from envlock.workspace.resolving import resolve
 
         _check_specs(project)
-        old = Lock() if self.lock_text is None else self.read_lock()
+        if self.is_conflicted:
+            from envlock.lockfile.merge import both_sides
+
+            old = both_sides(self.lock_text or "", project.lock_path)
+        else:
+            old = Lock() if self.lock_text is None else self.read_lock()
         return resolve(self.site, project, old, update)
 
     def adopt(self, project: Project, lock: Lock) -> bool:

@@ -1,0 +1,42 @@
+"""`diff`."""
+
+import re
+
+import click
+
+from envlock.base.errors import some
+from envlock.cli import options
+from envlock.cli.output import say, show, show_json, show_table
+from envlock.workspace.views import lock_changes
+from envlock.workspace.workspace import Workspace
+
+
+@click.command()
+@click.argument("revision", metavar="[REV]", default="HEAD")
+@click.option("--format", "form", type=click.Choice(["table", "markdown", "json"]), default="table")
+@click.option("--markdown", is_flag=True, help="The same as --format markdown.")
+@options.as_json
+def diff(revision: str, form: str, markdown: bool, as_json: bool) -> None:
+    """REV is a git revision, by default HEAD, or the path of another lock."""
+    with Workspace(offline=True) as workspace:
+        found = lock_changes(workspace, revision)
+        requests = workspace.project.requests()
+    if as_json or form == "json":
+        show_json(found)
+        return
+    if not found:
+        say(f"no package differs from {revision}")
+        return
+    several = len({place.platform for place in requests}) > 1
+    header, rows = ("package", "kind", "change", "old", "new", "cells"), []
+    for change in found:
+        every = sorted(place.environment for place in requests if place.platform == change.platform)
+        cells = "all" if change.cells == every and len(every) > 1 else some(change.cells, 12)
+        rows.append(
+            (change.name, change.kind, change.change, change.old, change.new, cells + f" ({change.platform})" * several)
+        )
+    if markdown or form == "markdown":
+        for row in (header, ["---"] * len(header), *rows):
+            show("| " + " | ".join(re.sub(r"([|\\<\[`*])", r"\\\1", cell or "") for cell in row) + " |")
+    else:
+        show_table(header, rows)

@@ -1,0 +1,48 @@
+"""One short report of every place that cannot be locked."""
+
+from collections import defaultdict
+
+from envlock.base.errors import EnvlockError, some
+from envlock.project.matrix import exclude_line
+from envlock.project.model import Place, Project
+from envlock.project.specs import spec_name
+from envlock.resolve.conda_conflicts import Conflict
+
+_MOST_LINES = 26  # With the heading, the hint and the exclude line, 30 at most.
+
+
+class Impossible(Exception):
+    def __init__(self, conflicts: dict[Place, Conflict]) -> None:
+        self.conflicts = conflicts
+
+    def explained(self, project: Project) -> EnvlockError:
+        causes: dict[object, list[Place]] = defaultdict(list)
+        for place, conflict in self.conflicts.items():
+            causes[conflict.message.partition("\n")[0]].append(place)
+        if len(causes) > 8:
+            causes.clear()
+            for place, conflict in self.conflicts.items():
+                causes[tuple(map(spec_name, conflict.specs)) or conflict.message.partition("\n")[0]].append(place)
+        room = max(_MOST_LINES // len(causes), 1)
+        several = len({place.platform for place in project.requests()}) > 1
+        lines = []
+        for places in list(causes.values())[: _MOST_LINES - 1]:
+            cause, *details = self.conflicts[places[0]].message.splitlines()
+            alike = all(self.conflicts[place].message.startswith(cause) for place in places)
+            names = some((str(place) if several else place.environment for place in places), 8)
+            lines += [f"cannot lock {names}: {'' if alike else 'for the first, '}{cause}", *details[: room - 1]]
+        if len(causes) >= _MOST_LINES:
+            lines.append(f"and {len(causes) - _MOST_LINES + 1} more causes")
+        hint = next(iter(self.conflicts.values())).hint
+        failing = [
+            project.environments[place.environment].axes
+            for place in self.conflicts
+            if place.environment in project.environments
+        ]
+        if (
+            project.manifest.matrix
+            and any(failing)
+            and (line := exclude_line(project.manifest.matrix, filter(None, failing)))
+        ):
+            hint += f"\nor drop those cells, with this line under [matrix]:\n{line}"
+        return EnvlockError("\n".join(lines), hint)
