@@ -7,7 +7,8 @@ import click
 from envlock.base.errors import some
 from envlock.cli import options
 from envlock.cli.output import say, show, show_json, show_table
-from envlock.workspace.views import lock_changes
+from envlock.lockfile.diff import changes
+from envlock.workspace.views import lock_at
 from envlock.workspace.workspace import Workspace
 
 
@@ -19,7 +20,10 @@ from envlock.workspace.workspace import Workspace
 def diff(revision: str, form: str, markdown: bool, as_json: bool) -> None:
     """REV is a git revision, by default HEAD, or the path of another lock."""
     with Workspace(offline=True) as workspace:
-        found = lock_changes(workspace, revision)
+        old, new = lock_at(workspace, revision), workspace.read_lock()
+        found = changes(old, new)
+        before, after = ({place.environment for place in lock.places} for lock in (old, new))
+        whole = (after - before, before - after) if before else (set(), set())
         requests = workspace.project.requests()
     if as_json or form == "json":
         show_json(found)
@@ -28,8 +32,11 @@ def diff(revision: str, form: str, markdown: bool, as_json: bool) -> None:
         say(f"no package differs from {revision}")
         return
     several = len({place.platform for place in requests}) > 1
-    header, rows = ("package", "kind", "change", "old", "new", "cells"), []
-    for change in found:
+    header = ("package", "kind", "change", "old", "new", "cells")
+    rows: list[tuple[str | None, ...]] = []
+    for verb, names in (("added", whole[0]), ("removed", whole[1])):
+        rows += [("(a whole cell)", "", verb, "", "", some(sorted(names), 12))] if names else []
+    for change in (change for change in found if not set(change.cells) <= whole[0] | whole[1]):
         every = sorted(place.environment for place in requests if place.platform == change.platform)
         cells = "all" if change.cells == every and len(every) > 1 else some(change.cells, 12)
         rows.append(

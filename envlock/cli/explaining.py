@@ -2,6 +2,7 @@
 
 import click
 
+from envlock.base.errors import some
 from envlock.cli import options
 from envlock.cli.output import show, show_json
 from envlock.resolve.why import explain_pin
@@ -21,7 +22,9 @@ _MOST_LINES = 8
 def why(name: str, environment: str | None, platform: str | None, offline: bool, as_json: bool) -> None:
     with Workspace(offline=offline) as workspace, resolver_for(workspace.site, workspace.project) as resolver:
         place = place_for(workspace, environment, platform)
-        answers = explain_pin(resolver, place, workspace.pins(place), name)
+        places = workspace.read_lock().places.items()
+        having = sorted({p.environment for p, pins in places if any(f.name == name.lower() for f in pins.files())})
+        answers = explain_pin(resolver, place, workspace.pins(place), name, f"it is in {some(having)}" * bool(having))
     if as_json:
         show_json(answers)
         return

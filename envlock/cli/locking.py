@@ -19,6 +19,8 @@ def lock(check: bool, update: bool, names: tuple[str, ...], offline: bool) -> No
         if check:
             workspace.check()
         before = workspace.read_lock() if workspace.lock_text and not workspace.is_conflicted and update else None
+        if workspace.is_conflicted:
+            say("repairing a merge conflict: both sides' pins are kept, and the later where they differ")
         changed = not check and workspace.lock(names if update else None)
         if before and changed:
             from envlock.lockfile.diff import changes

@@ -54,7 +54,7 @@ class GpuStack(NamedTuple):
             if self.kind != "cuda" or (own[0] != major if suffix else own[0] < major):
                 return f"CUDA {major}"
             if stem == "nvidia-cudnn" and not _agree(version_key(self.cudnn), numbers):
-                return f"another cuDNN than {self.cudnn}"
+                return f"cuDNN {numbers[0]} and not {self.cudnn}"
         # Old releases there carry CUDA inside the wheel, so no requirement gives them away.
         if file.name == "torch" and (file.location, self.subdir) == (DEFAULT_INDEX, "linux-64") and self.kind != "cuda":
             return "CUDA, as are all of PyPI's builds of it for Linux"

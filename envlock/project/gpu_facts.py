@@ -35,7 +35,7 @@ CUDA = (
 )
 CUDA_SUBDIRS = ("linux-64", "linux-aarch64", "linux-ppc64le", "win-64")
 ROCM_SUBDIRS = ("linux-64",)
-GFX_TARGET = r"(gfx(?:\d{1,2}\d[0-9a-f]|\d+(?:-\d)?-generic))((?::(?:sramecc|xnack)[+-])*)"
+GFX_TARGET = r"(gfx(?:(?:[6-9]|1\d)\d[0-9a-f]|\d+(?:-\d)?-generic))((?::(?:sramecc|xnack)[+-])*)"
 
 # A conda build that needs one of these is a build for that stack.
 CUDA_MARKS = ("__cuda", "cuda-version", "cudatoolkit", "cuda-cudart")

@@ -100,7 +100,7 @@ def _check_values(axis: str, values: list[str] | None) -> None:
         if not re.fullmatch(form, value) or (
             axis == "cuda" and (*version_key(value), 99) < version_key(CUDA[0].version)
         ):
-            hint = f'give each as a dotted version, such as "{example}"; {part(axis, example)} is then its name'
+            hint = f'write each as in "{example}"; {part(axis, example)} is then its name'
             raise EnvlockError(f"matrix.{axis}: {value!r} is not a version of {axis}", hint)
         if (name := part(axis, value)) in names:
             raise EnvlockError(f"matrix.{axis}: {names[name]!r} and {value!r} both give the name {name}", "keep one")

@@ -8,9 +8,9 @@ from rattler import Version
 from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.lockfile.model import CondaFile
 from envlock.lockfile.soundness import satisfies
-from envlock.project.gpu_facts import FRAMEWORKS
+from envlock.project.gpu_facts import CUDA_MARKS, FRAMEWORKS
 from envlock.project.matrix import stack_of
-from envlock.project.specs import spec_name
+from envlock.project.specs import spec_name, version_key
 from envlock.resolve.conda_solver import CondaSolver, NoSolution, python_of
 
 _TREE_LINES = 6
@@ -57,6 +57,13 @@ def explain(solver: CondaSolver, specs: Sequence[str], failure: NoSolution) -> C
         name for name in (*map(spec_name, core), *FRAMEWORKS) if name in account and _is_gpu_only(solver, name)
     ]:
         hint += f'; a GPU cell takes no CPU build of {forced[0]} unless you ask, with build = "*cpu*"'
+    for name in forced[:1]:
+        # The solver's tree would wander through every old GPU build.
+        builds = solver.offered(name, python_of(specs))
+        stacks = sorted({" ".join(d.split()[:2]) for f in builds for d in f.depends if spec_name(d) in CUDA_MARKS[1:3]})
+        if not _suits_the_stack(solver, name):
+            cause = f"{name} has no build for {solver.devices.stack} and this Python"
+            return Conflict(f"{cause}\n  its GPU builds need {some(stacks, 4) or 'another Python'}", hint, core)
     return Conflict("\n".join([cause, *_shortened(account)]), hint, core)
 
 
@@ -69,7 +76,7 @@ def _unmatched(solver: CondaSolver, spec: str, specs: Sequence[str]) -> Conflict
     files = solver.offered(name)
     stack = solver.devices.stack
     if not solver.groups(name):
-        hint = "move it under [feature.cuda.dependencies] or [feature.rocm.dependencies]"
+        hint = f"move {name} under [feature.cuda.dependencies] or [feature.rocm.dependencies]"
         return Conflict(f"{name} is built only for a GPU stack that these cells do not have", hint, [spec])
     if not files:
         return Conflict(f"{name} has no release up to {solver.request.exclude_newer}", "move exclude-newer", [spec])
@@ -83,11 +90,19 @@ def _unmatched(solver: CondaSolver, spec: str, specs: Sequence[str]) -> Conflict
         return Conflict(f"no version of {name}{before} matches {spec}", hint, [spec])
     python = python_of(specs)
     files = solver.offered(name, python)
+    pythons = sorted({f"python {group.python}" for _, group in solver.groups(name)}, key=version_key, reverse=True)
     if python and name != "python" and not any(satisfies(file, spec) for file in files):
-        hint = f"for that Python it has {newest(files)}" if files else "use another Python"
+        hint = f"for that Python it has {newest(files)}" if files else f"it is built for {some(pythons)}"
         kind = "GPU build" if _is_gpu_only(solver, name) else "build"
         return Conflict(f"{spec} has no {kind} for python {python}", hint, [spec, f"python {python}.*"])
     return None
+
+
+def _suits_the_stack(solver: CondaSolver, name: str) -> bool:
+    try:
+        return bool(solver.solve([*stack_of(solver.request.axes).requires, name]))
+    except NoSolution:
+        return False
 
 
 def _is_gpu_only(solver: CondaSolver, name: str) -> bool:
@@ -106,7 +121,7 @@ def _shortened(account: str) -> list[str]:
     account = account.replace("for which no candidates were found", "which is not available to this environment")
     lines = [line.strip(" │├└─") for line in account.splitlines()[1:] if line.strip()] or [account.strip()]
     end = next((i for i, line in enumerate(lines) if re.search("conflicts with|not available", line)), len(lines))
-    chain = lines[: end + 1]
+    chain = list(dict.fromkeys(re.sub(r" ?\([A-Z]\)", "", line).strip() for line in lines[: end + 1]))
     if len(chain) > _TREE_LINES:
         chain = [*chain[:2], "...", *chain[3 - _TREE_LINES :]]
     return [f"  {line if len(line) < 160 else line[:70] + ' ... ' + line[-80:]}" for line in chain]

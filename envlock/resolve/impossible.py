@@ -28,9 +28,12 @@ class Impossible(Exception):
         lines = []
         for places in list(causes.values())[: _MOST_LINES - 1]:
             cause, *details = self.conflicts[places[0]].message.splitlines()
-            alike = all(self.conflicts[place].message.startswith(cause) for place in places)
+            shown = details if len(details) < room else [*details[: max(room - 2, 0)], *details[-1:]][: room - 1]
+            alike = all(
+                self.conflicts[place].message.splitlines()[: len(shown) + 1] == [cause, *shown] for place in places
+            )
             names = some((str(place) if several else place.environment for place in places), 8)
-            lines += [f"cannot lock {names}: {'' if alike else 'for the first, '}{cause}", *details[: room - 1]]
+            lines += [f"cannot lock {names}: {cause}{'' if alike else '; for the first:'}", *shown]
         if len(causes) >= _MOST_LINES:
             lines.append(f"and {len(causes) - _MOST_LINES + 1} more causes")
         hint = next(iter(self.conflicts.values())).hint
@@ -44,5 +47,5 @@ class Impossible(Exception):
             and any(failing)
             and (line := exclude_line(project.manifest.matrix, filter(None, failing)))
         ):
-            hint += f"\nor drop those cells, with this line under [matrix]:\n{line}"
+            hint += f"\nor drop those cells, by making this the exclude line of [matrix]:\n{line}"
         return EnvlockError("\n".join(lines), hint)

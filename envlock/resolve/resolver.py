@@ -13,6 +13,7 @@ from envlock.index.conda_channels import Channels
 from envlock.lockfile.gpu_agreement import gpu_stack
 from envlock.lockfile.model import CondaFile, Lock, Pins, PypiFile
 from envlock.lockfile.soundness import faults, trimmed
+from envlock.project.gpu_facts import FRAMEWORKS
 from envlock.project.model import Place, Request
 from envlock.project.pypi import applies, project_name
 from envlock.project.specs import version_key
@@ -154,6 +155,9 @@ class Resolver:
     def with_builds(self, place: Place, pins: Pins, old: Lock) -> Lock:
         """The place, and the environments that build its source packages."""
         lock = Lock({place: pins})
+        for found in pins.conda if "rocm" in pins.request.axes else ():
+            if found.name in FRAMEWORKS and not found.name.startswith("lib") and "cpu" in found.build:
+                report.warn(f"the channels have no ROCm build of {found.name}, so ROCm cells get its CPU build")
         if pins.pypi and not pins.request.backend:
             _warn_of_empty_extras(pins)
         for file in pins.pypi:

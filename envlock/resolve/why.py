@@ -40,14 +40,14 @@ class Why(msgspec.Struct):
     held_back_by: list[str]
 
 
-def explain_pin(resolver: Resolver, place: Place, pins: Pins, name: str) -> list[Why]:
+def explain_pin(resolver: Resolver, place: Place, pins: Pins, name: str, elsewhere: str = "") -> list[Why]:
     graph = list(_edges(pins))
     supplied = {file.location for file in pins.pypi if file.kind == "conda" and file.name == project_name(name)}
     files: list[File] = [file for file in pins.conda if file.name == name.lower() or file.name in supplied]
     files += [file for file in pins.pypi if file.name == project_name(name) and file.kind != "conda"]
     if not files:
         known = [file.name for file in pins.files()]
-        raise EnvlockError(f"{name} is not in {place}", did_you_mean(name, known, "see `envlock list`"))
+        raise EnvlockError(f"{name} is not in {place}", elsewhere or did_you_mean(name, known, "see `envlock list`"))
     routes = _routes(graph)
     answers = []
     for file in files:
@@ -108,7 +108,8 @@ def _routes(graph: list[Edge]) -> dict[File | None, list[str]]:
 def newest_of(resolver: Resolver, pins: Pins, file: File) -> File | None:
     """The newest release, if it is newer than the pin."""
     if isinstance(file, CondaFile):
-        offered = CondaSolver(resolver.channels, pins.request).offered(
+        anywhere = msgspec.structs.replace(pins.request, axes={})  # A CPU build counts, so that the gap is explained.
+        offered = CondaSolver(resolver.channels, anywhere).offered(
             file.name, python_of(pins.request.requires) if file.name != "python" else ""
         )
         best = max(offered, key=lambda other: (Version(other.version), other.build_number), default=file)
@@ -127,6 +128,8 @@ def _held_back(resolver: Resolver, place: Place, pins: Pins, file: File, incomin
         return file.version, []
 
     def permits(edge: Edge) -> bool:
+        if edge.only_bounds and edge.asker:
+            return True  # Often the package's own other half, which would move with it.
         if edge.is_pypi or not isinstance(best, CondaFile):
             return allows(requirement(edge.text), best.version)
         return satisfies(best, " ".join(edge.text.split()[:2]))

@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -13,9 +12,6 @@ from envlock.lockfile.model import Lock
 from envlock.project.model import Place
 from envlock.workspace.choose import choose_name, platform_here
 from envlock.workspace.workspace import Workspace
-
-if TYPE_CHECKING:
-    from envlock.lockfile.diff import Change
 
 
 class Package(msgspec.Struct):
@@ -61,7 +57,7 @@ def packages(workspace: Workspace, environment: str | None = None, platform: str
 def cells(workspace: Workspace) -> list[CellPins]:
     locked = workspace.read_lock().places if workspace.lock_text is not None else {}
     rows = []
-    for place in workspace.project.requests():
+    for place in (Place(e.name, p) for e in workspace.project.environments.values() for p in e.requests):
         pinned = {file.name: file.version for file in locked[place].conda} if place in locked else {}
         cuda = pinned.get("cudatoolkit") or pinned.get("cuda-version")
         rows.append(
@@ -77,20 +73,21 @@ def cells(workspace: Workspace) -> list[CellPins]:
     return rows
 
 
-def lock_changes(workspace: Workspace, revision: str = "HEAD") -> "list[Change]":
-    """How the lock differs from the one in a git revision, or in another file."""
-    from envlock.lockfile.diff import changes
+def lock_at(workspace: Workspace, revision: str) -> Lock:
+    """The lock as a git revision has it, or the lock in another file."""
     from envlock.lockfile.read import parse_lock
     from envlock.sources.git import GitError, git
 
     path = workspace.project.lock_path.resolve()
     if os.path.isfile(revision):
-        return changes(parse_lock(read_text(Path(revision)), revision), workspace.read_lock())
+        return parse_lock(read_text(Path(revision)), revision)
     try:
         commit = git(path.parent, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").strip()
-    except GitError as error:
-        raise EnvlockError(f"cannot read {revision}: {error.message}", "give a git revision or a lock's path") from None
+    except GitError:
+        raise EnvlockError(
+            f"cannot read {revision}: git has no such revision here", "give a git revision or a lock's path"
+        ) from None
     old = Lock()
     if git(path.parent, "ls-tree", commit, "--", path.name):
         old = parse_lock(git(path.parent, "show", f"{commit}:./{path.name}"), f"{revision}:{path.name}")
-    return changes(old, workspace.read_lock())
+    return old
