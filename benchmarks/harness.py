@@ -50,16 +50,15 @@ class Side:
     def seconds(self):
         return self.finish(self.start())
 
-    def peak_megabytes(self):
-        """The most that the process and its children held together, sampled in an untimed round."""
+    def sampled(self, interval):
+        """The most that the process and its children held together, in MB, and its time."""
         process, peak = self.start(), 0
         while process.poll() is None:
             with suppress(psutil.Error):
                 top = psutil.Process(process.pid)
                 peak = max(peak, sum(each.memory_info().rss for each in [top, *top.children(recursive=True)]))
-            time.sleep(0.003)
-        self.finish(process)
-        return peak / 1e6
+            time.sleep(interval)
+        return peak / 1e6, self.finish(process)
 
 
 class Bench:
@@ -91,14 +90,18 @@ class Bench:
         variables = {"PIXI_CACHE_DIR": self.scratch / "pixi-cache", "PIXI_HOME": self.scratch / "pixi-home"}
         return Side("pixi", [self.tools / "pixi", *arguments], folder, variables, before)
 
-    def compare(self, work, ours, theirs=None, repeat=1):
-        """Print a row of medians. The ratio is the rival's time over envlock's."""
+    def compare(self, work, ours, theirs=None, repeat=1, slow=False):
+        """Print a row of medians. The ratio is the rival's time over envlock's.
+
+        A `slow` row has one round, and its memory is sampled seldom enough to be taken in that round.
+        """
         if self.only not in work:
             return
         sides = [ours, theirs] if theirs else [ours]
-        memory = " / ".join(f"{side.peak_megabytes():.0f}" for side in sides)
-        times = [[] for _ in sides]
-        for number in range(self.rounds * repeat):
+        sampled = [side.sampled(0.05 if slow else 0.003) for side in sides]
+        memory = " / ".join(f"{megabytes:.0f}" for megabytes, _ in sampled)
+        times = [[seconds] * slow for _, seconds in sampled]
+        for number in range(0 if slow else self.rounds * repeat):
             for index in sorted(range(len(sides)), reverse=number % 2 == 1):
                 times[index].append(sides[index].seconds())
         medians = [statistics.median(each) for each in times]

@@ -79,9 +79,27 @@ def test_files_follow_another_packages_folder_link(project, channel):
     project.run("store", "verify")
 
 
-def test_link_scripts_are_named(project, channel):
-    channel.add("a", files={"bin/.a-post-link.sh": "touch $PREFIX/ran"})
-    assert "not run: bin/.a-post-link.sh" in project.needs("a").run("install").stderr
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+def test_link_scripts_run_confined_and_leave_the_trees_alone(project, channel, sandbox):
+    script = f"""cd $PREFIX; echo "$PKG_NAME $PREFIX" > ran; echo more >> data; rm gone; echo hello > .messages.txt
+    touch {project.home}/escaped; true"""
+    channel.add("a", files={"bin/.a-post-link.sh": script, "data": "own\n", "gone": "", "same": ""})
+    assert "hello" in project.needs("a").run("install", env={"ENVLOCK_SANDBOX": sandbox}).stderr
+    prefix = project.prefix()
+    assert (prefix / "ran").read_text() == f"a {prefix}\n" and (prefix / "data").read_text() == "own\nmore\n"
+    assert not (prefix / "gone").exists() and not (project.home / "escaped").exists()
+    assert (prefix / "same").stat().st_nlink == 2
+    project.run("store", "verify")
+    project.settings("[build]\nlink-scripts = false")
+    assert "not run: bin/.a-post-link.sh" in project.run("install").stderr
+    assert (project.prefix() / "data").read_text() == "own\n"
+
+
+def test_a_failed_link_script_leaves_no_environment(project, channel):
+    channel.add("a", files={"bin/.a-post-link.sh": "echo broke; exit 1"})
+    project.needs("a").run("lock")
+    assert "| broke" in project.fails("install")
+    assert not project.objects("envs")
 
 
 @pytest.mark.parametrize("kind", ["conda", "tar.bz2"])

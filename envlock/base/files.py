@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,13 +28,14 @@ def _scratch_beside(path: Path) -> Path:
     return path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}.tmp")
 
 
-def write_atomic(path: Path, *parts: bytes, mode: int | None = None, durable: bool = True) -> None:
+def write_atomic(path: Path, *parts: bytes | Iterable[bytes], mode: int | None = None, durable: bool = True) -> None:
     """Replace a file in one step, keeping its mode and any link that leads to it."""
     path = Path(os.path.realpath(path))
     scratch = _scratch_beside(path)
     try:
         with scratch.open("wb") as file:
-            file.writelines(parts)
+            for part in parts:
+                file.writelines([part] if isinstance(part, bytes) else part)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Literal
 
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
@@ -14,10 +15,17 @@ class Network(Table, frozen=True):
     connections: int = 32
 
 
+class Build(Table, frozen=True):
+    sandbox: Literal["auto", "bubblewrap", "landlock", "none"] = "auto"
+    link_scripts: bool = True
+    jobs: int = 0  # 0 is one for each core.
+
+
 class Settings(Table, frozen=True):
     mirrors: dict[str, str | list[str]] = {}
     tokens: dict[str, str] = {}
     network: Network = Network()
+    build: Build = Build()
 
 
 def settings_path() -> Path:
@@ -34,6 +42,6 @@ def load_settings() -> Settings:
         return Settings()
     settings = convert(parse_toml(read_text(path), str(path)), Settings, str(path))
     network = settings.network
-    if network.timeout < 1 or network.connections < 1 or network.retries < 0:
-        raise EnvlockError(f"{path}: network: timeout and connections start at 1, and retries at 0")
+    if network.timeout < 1 or network.connections < 1 or min(network.retries, settings.build.jobs) < 0:
+        raise EnvlockError(f"{path}: timeout and connections start at 1, and retries and jobs at 0")
     return settings

@@ -61,6 +61,7 @@ def backend_step(site: Site, file: PypiFile, toolbox: Toolbox, action: str, link
         _SCRIPT,
         toolbox,
         variables=variables,
+        host=file.name in request.pypi_rules.host,
     )
     if editable:
         stamp = project.digest(project.watched_files()) + _checkout_id(root)

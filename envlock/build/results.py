@@ -14,6 +14,8 @@ from envlock.store.store import Store
 class Result(msgspec.Struct, frozen=True):
     key: str
     content: str
+    sandbox: str  # How it was confined. That is no part of the key, so unlike machines can share.
+    host: bool  # It saw the host's libraries, or came from something that did.
 
 
 def result_name(key: str) -> str:
@@ -32,7 +34,9 @@ def stored_result(store: Store, key: str) -> Result | None:
 def store_result(store: Store, result: Result, log: Path | None) -> None:
     with store.scratch() as staged:
         (staged / "files").mkdir(parents=True)
-        entry = write_file(f"{staged}/files/log", "log", read_chunks(log) if log else [], False, FIXED_TIME)
+        entry = write_file(
+            f"{staged}/files/log", "log", read_chunks(log) if log and log.exists() else [], False, FIXED_TIME
+        )
         records.write_record(staged, [encode_listing([entry])], [tree_name(result.content)], result)
         store.discard(result_name(result.key))
         store.publish(staged, result_name(result.key))

@@ -1,70 +1,97 @@
-"""Running a step, unless the store has its output."""
+"""Running one step."""
 
-import os
-import shlex
+import re
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from envlock.base import report
 from envlock.base.errors import EnvlockError
-from envlock.build.elf import relativise_run_paths
-from envlock.build.results import Result, result_name, store_result, stored_result
-from envlock.build.step import Step, Toolbox, inputs_of, step_key
-from envlock.env.prepare import package_activation
+from envlock.build.environments import spec_of
+from envlock.build.results import Result
+from envlock.build.step import Step
+from envlock.build.workshop import Workshop, seen_prefix
 from envlock.env.realise import realise
-from envlock.env.spec import EnvSpec, env_spec
-from envlock.store.contents import add_tree, write_folder
-from envlock.store.listing import FIXED_TIME
+from envlock.env.sandboxes import choose_sandbox
+from envlock.sandbox import jail
+from envlock.sandbox.logs import log_tail
+from envlock.store.contents import add_tree, files_of, write_folder
 from envlock.store.site import Site
 
-LOG_TAIL_LINES = 25
+_WANTS_NETWORK = re.compile(
+    r"network is unreachable|name resolution|(could not|couldn't|unable to) (resolve|connect)|failed to connect"
+    r"|name or service not known|connection refused",
+    re.IGNORECASE,
+)
 
 
 class StepFailed(EnvlockError):
     pass
 
 
-def spec_of(site: Site, toolbox: Toolbox) -> EnvSpec:
-    built = {name: run_step(site, step) for name, step in toolbox.builds.items()}
-    return env_spec(toolbox.pins, toolbox.root, {name: (r.key, r.content) for name, r in built.items()})
-
-
-def run_step(site: Site, step: Step) -> Result:
+def run(site: Site, step: Step, key: str, needed: Mapping[str, Result], log: Path) -> Result:
+    """Make the step's output, and put it in the store as a tree. Its result is not recorded here."""
     store = site.store
-    key = step_key(inputs_of(site, step, {}))
-    if result := stored_result(store, key):
-        return result
-    with store.lock(result_name(key)), store.scratch() as top:
-        if result := stored_result(store, key):
-            return result
-        prefix = realise(site, spec_of(site, step.toolbox))
-        report.note(f"building {step}")
-        for name in ("work", "out", "tmp"):
-            (top / name).mkdir(parents=True)
-        for name, source in step.sources.items():
-            source.copy_to(site, top / "work" / name)
-        variables, scripts = package_activation(prefix)
-        variables |= {"PATH": f"{prefix}/bin:{os.defpath}", "CONDA_PREFIX": str(prefix), "OUT": str(top / "out")}
-        variables |= {"HOME": str(top / "tmp"), "TMPDIR": str(top / "tmp"), "SOURCE_DATE_EPOCH": str(FIXED_TIME)}
-        text = "".join(f". {shlex.quote(script)}\n" for script in scripts) + f"set -e\n{step.script}"
-        log = store.path(f"logs/{key}")
-        log.parent.mkdir(exist_ok=True)
-        with log.open("wb") as sink:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": sink, "stderr": sink}
-            folder = step.in_place or top / "work"
-            status = subprocess.call(["bash", "-c", text], cwd=folder, env=variables | step.variables, **streams)  # type: ignore[arg-type]
-        if status:
-            raise StepFailed(f"building {step} failed:\n{log_tail(log)}", f"the whole log is {log}")
-        if step.installs_to:
-            relativise_run_paths(top / "out", str(prefix), step.installs_to)
-        result = Result(key, add_tree(store, f"the output of {step}", lambda writer: write_folder(writer, top / "out")))
-        store_result(store, result, log)
-        log.unlink()
-    return result
+    with store.scratch() as top:
+        if step.packer:
+            (top / "out").mkdir(parents=True)
+            step.packer.pack(site, step, {name: result.content for name, result in needed.items()}, top / "out")
+            level, host = _weakest(needed), any(result.host for result in needed.values())
+        else:
+            sandbox = choose_sandbox(site, may_fetch=True)
+            workshop = _workshop(site, step, sandbox, top, needed)
+            report.note(f"building {step}")
+            workshop.lay_out(site)
+            _run_scripts(site, step, key, sandbox, workshop, top, log)
+            if step.installs_to:
+                from envlock.build.elf import relativise_run_paths
+
+                relativise_run_paths(workshop.out, workshop.seen_prefix, step.installs_to)
+            level = "none" if _weakest(needed) == "none" else sandbox.level
+            host = workshop.uses_host or any(result.host for result in needed.values())
+        content = add_tree(store, f"the output of {step}", lambda writer: write_folder(writer, top / "out"))
+    return Result(key, content, level, host)
 
 
-def log_tail(log: Path) -> str:
-    with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - 16_000))
-        lines = file.read().decode(errors="replace").expandtabs().splitlines()
-    return "\n".join(f"  | {line[:300]}" for line in lines[-LOG_TAIL_LINES:])
+def _weakest(needed: Mapping[str, Result]) -> str:
+    levels = {result.sandbox for result in needed.values()}
+    return next((level for level in ("none", "landlock") if level in levels), "bubblewrap")
+
+
+def _workshop(site: Site, step: Step, sandbox: jail.Sandbox, top: Path, needed: Mapping[str, Result]) -> Workshop:
+    spec = spec_of(site, step.toolbox, [needed[name] for name in step.installs], seen_prefix(step, sandbox))
+    folders = {name: files_of(site.store, result.content) for name, result in needed.items()}
+    return Workshop(step, sandbox, top, realise(site, spec), folders)
+
+
+def _run_scripts(
+    site: Site, step: Step, key: str, sandbox: jail.Sandbox, workshop: Workshop, top: Path, log: Path
+) -> None:
+    log.parent.mkdir(exist_ok=True)
+    with log.open("wb") as sink:
+        for label, script in ((f"building {step}", step.script), (f"the check of {step}", step.check)):
+            if script and jail.run(sandbox, workshop.jail(), workshop.command(script), sink):
+                tail = log_tail(log)
+                hints = ["a build has no network: declare what it downloads under [sources]"] * bool(
+                    _WANTS_NETWORK.search(tail)
+                )
+                if step.is_declared:
+                    site.store.discard(f"failed/{key}")
+                    site.store.publish(top, f"failed/{key}")
+                    hints.append(f"`envlock build --shell {step.address}` opens a shell where it stopped")
+                raise StepFailed(f"{label} failed:\n{tail}", "\n".join([*hints, f"the whole log is {log}"]))
+
+
+def enter(site: Site, step: Step, key: str, needed: Mapping[str, Result]) -> int:
+    """Open a shell in the step's sandbox: in what a failed run left, or else on clean sources."""
+    sandbox = choose_sandbox(site, may_fetch=True)
+    site.store.hold([f"failed/{key}"])
+    with site.store.scratch() as clean:
+        failed = site.store.path(f"failed/{key}")
+        workshop = _workshop(site, step, sandbox, failed if failed.exists() else clean, needed)
+        if not failed.exists():
+            workshop.lay_out(site)
+        report.note('the step\'s script is "$TMPDIR/.script"; nothing made here is kept as its output')
+        confined = workshop.jail()
+        command = sandbox.wrap(confined, workshop.command(None))
+        return subprocess.call(command, cwd="/" if sandbox.fixes_paths else confined.folder, env=confined.variables)

@@ -8,8 +8,8 @@ import msgspec
 from envlock.base import host
 from envlock.base.errors import EnvlockError
 from envlock.build.backend import backend_step, toolbox_of
+from envlock.build.builder import Builder
 from envlock.build.python_project import PythonProject
-from envlock.build.runner import run_step
 from envlock.index.pypi_metadata import Metadata, read_metadata
 from envlock.lockfile.model import Lock, Pins, PypiFile, build_place
 from envlock.project.model import Place, Request
@@ -100,6 +100,7 @@ class SourceLocks:
             pypi=tuple(sorted({*system.requires, *asked, *shared})),
             pypi_rules=msgspec.structs.replace(rules, no_binary=(), no_build_isolation=()),
             solve_group=None,
+            beside=None,
             backend=(system.build_backend, *system.backend_path),
             backend_asked=asked,
             built_from=built_from(project),
@@ -108,7 +109,9 @@ class SourceLocks:
 
     def _ask(self, file: PypiFile, place: Place, lock: Lock, action: str) -> Path:
         toolbox = toolbox_of(self._site, lock, build_place(place, file.name), self._root)
-        return files_of(self._site.store, run_step(self._site, backend_step(self._site, file, toolbox, action)).content)
+        return files_of(
+            self._site.store, Builder(self._site).result(backend_step(self._site, file, toolbox, action)).content
+        )
 
 
 def built_from(project: PythonProject) -> tuple[str, ...]:

@@ -1,12 +1,15 @@
 """A step, the environment that it runs in, and the key that stands for both."""
 
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Protocol
 
 import msgspec
 
 from envlock.base.digest import key_of
 from envlock.lockfile.model import Pins
 from envlock.sources.model import Source
+from envlock.sources.paths import ProjectPath
 from envlock.store.site import Site
 
 # Raised when the same inputs would now give other bytes.
@@ -21,6 +24,10 @@ class Toolbox(msgspec.Struct, frozen=True):
     builds: dict[str, "Step"] = {}
 
 
+class Packing(Protocol):
+    def pack(self, site: Site, step: "Step", contents: Mapping[str, str], out: Path) -> None: ...
+
+
 class Step(msgspec.Struct, frozen=True, eq=False, dict=True):
     name: str
     cell: str
@@ -29,9 +36,21 @@ class Step(msgspec.Struct, frozen=True, eq=False, dict=True):
     sources: dict[str, Source] = {}
     variables: dict[str, str] = {}
     needs: dict[str, "Step"] = {}
+    installs: tuple[str, ...] = ()  # The needs that are packages for its environment.
+    toolchains: dict[str, ProjectPath] = {}
+    check: str = ""
+    packer: "Packing | None" = None  # Runs in place of a script.
+    host: bool = False
+    gpu: bool = False
+    is_declared: bool = False  # The user wrote it, or asked for it by [build-system].
+    from_backend: bool = False
     in_place: str = ""  # A folder of the user's that it works in, as an editable build does.
     installs_to: str = ""  # Where in an environment its output will sit, for run paths.
     stamp: str = ""  # Whatever else should make it run again.
+
+    @property
+    def address(self) -> str:
+        return f"{self.name}:{self.cell}" if self.cell else self.name
 
     def __str__(self) -> str:
         return f"{self.name} ({self.cell})" if self.cell else self.name
@@ -39,17 +58,22 @@ class Step(msgspec.Struct, frozen=True, eq=False, dict=True):
 
 def inputs_of(site: Site, step: Step, needed: Mapping[str, str]) -> dict[str, str]:
     """All that decides a step's output, by labels that a person can read. `needed` is content by name."""
-    inputs = {"script": key_of(step.script), "platform": step.toolbox.pins.request.subdir}
+    inputs = {
+        "script": key_of(step.script, step.check, step.host, step.installs),
+        "platform": step.toolbox.pins.request.subdir,
+    }
     inputs |= {f"variable {name}": value for name, value in step.variables.items()}
     inputs |= {f"source {name}": source.identity(site) for name, source in step.sources.items()}
+    inputs |= {f"toolchain {name}": each.identity(site) for name, each in step.toolchains.items()}
     inputs |= {f"output of {name}": content for name, content in needed.items()}
     inputs |= {f"package {file.name}": file.sha256 or file.md5 or "" for file in step.toolbox.pins.conda}
+    inputs |= {} if site.settings.build.link_scripts else {"link scripts": "skipped"}
     for file in step.toolbox.pins.pypi:
         if build := step.toolbox.builds.get(file.name):
             inputs[f"wheel {file.name}"] = step_key(inputs_of(site, build, {}))
         elif file.sha256:
             inputs[f"wheel {file.name}"] = file.sha256
-    extra = {"folder": step.in_place, "destination": step.installs_to, "stamp": step.stamp}
+    extra = {"folder": step.in_place, "destination": step.installs_to, "settings": step.stamp}
     return inputs | {label: value for label, value in extra.items() if value}
 
 

@@ -26,6 +26,8 @@ COMMANDS = {
     "why": ("explaining", "Say why a package is locked, and what holds it back."),
     "diff": ("diffing", "Show how the lock differs from a git revision's."),
     "doctor": ("doctoring", "Show this machine, and which cells run on it."),
+    "fetch": ("building", "Get all packages and sources, for use with no network."),
+    "build": ("building", "Run the steps, and put the outputs in dist/."),
     "store": ("storing", "Measure, clean, check and repair the store."),
     "completions": ("completing", "Print a shell's completion script."),
 }

@@ -1,12 +1,14 @@
 """`store`."""
 
 import os
+from pathlib import Path
 
 import click
 
 from envlock.base.errors import EnvlockError, some
 from envlock.cli import options
 from envlock.cli.output import say, show, show_json, size_text
+from envlock.store.downloads import add_by_hand
 from envlock.store.gc import collect, disk_usage
 from envlock.store.roots import read_roots
 from envlock.store.site import Site
@@ -35,11 +37,22 @@ def info(as_json: bool) -> None:
 
 
 @store.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path))
+def add(files: tuple[Path, ...]) -> None:
+    """Add files that were downloaded by hand, and print their hashes."""
+    with Site() as site:
+        for path in files:
+            for algorithm, digest in add_by_hand(site.store, path).items():
+                show(f'{algorithm.replace("_", "-")} = "{digest}"')
+
+
+@store.command()
+@click.option("--added", is_flag=True, help="Also remove files from `store add` that no project holds.")
 @click.option("-n", "--dry-run", is_flag=True, help="List what would go, and remove nothing.")
-def gc(dry_run: bool) -> None:
+def gc(added: bool, dry_run: bool) -> None:
     """Remove what no project and no running program uses."""
     with Site() as site:
-        collection = collect(site.store, dry_run)
+        collection = collect(site.store, dry_run, added)
     for name in collection.objects if dry_run else ():
         show(name)
     say(f"{'would remove' if dry_run else 'removed'} {len(collection.objects)} objects, {size_text(collection.bytes)}")

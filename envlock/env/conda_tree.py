@@ -18,7 +18,7 @@ from envlock.store.listing import Entry, encode_listing, read_chunks
 from envlock.store.site import Site
 from envlock.store.trees import Wanted
 
-_OLD_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
+OLD_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 MAX_METADATA_BYTES = 256 << 20
 
 
@@ -176,7 +176,7 @@ def _old_rules(info: Path, entries: list[Entry]) -> list[PathRule]:
     }
     for line in lines("has_prefix"):
         words = [line] if line in rules else shlex.split(line)
-        placeholder, mode, path = words if len(words) == 3 else (_OLD_PLACEHOLDER, "text", words[0])
+        placeholder, mode, path = words if len(words) == 3 else (OLD_PLACEHOLDER, "text", words[0])
         if rule := rules.get(path):
             rule.prefix_placeholder, rule.file_mode = placeholder, mode
     return list(rules.values())

@@ -17,6 +17,7 @@ _DECIDING_VARIABLES = (
     "ENVLOCK_STORE",
     "XDG_DATA_HOME",
     "HOME",
+    "ENVLOCK_CONFIG",
     "CONDA_OVERRIDE_GLIBC",
     "CONDA_OVERRIDE_CUDA",
 )
@@ -47,7 +48,7 @@ def fingerprint_of(path: str) -> bytes:
     try:
         with open(path, "rb", buffering=0) as file:
             return fingerprint(file.read())
-    except FileNotFoundError:
+    except (FileNotFoundError, PermissionError):
         return b""
     except IsADirectoryError:
         return fingerprint(b"/".join(sorted(os.listdir(os.fsencode(path)))))

@@ -30,6 +30,7 @@ class Target(msgspec.Struct, frozen=True):
     staged: str
     prefix: str  # Where the environment will be seen.
     python: Python | None
+    copy: bool = False
     only: frozenset[str] | None = None  # Set when a package is asked again for the paths that it won.
 
 
@@ -92,6 +93,9 @@ class Linker:
         if not self._claim(path):
             return
         self._entries.append(entry if path == entry.path else msgspec.structs.replace(entry, path=path))
+        if self.target.copy:
+            self._write(path, read_chunks(f"{self.source}/{entry.path}"), entry.kind == "program", entry.mtime)
+            return
         try:
             os.link(entry.path, path, src_dir_fd=self._source, dst_dir_fd=self._top)
         except FileExistsError:

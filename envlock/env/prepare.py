@@ -49,6 +49,12 @@ def package_activation(prefix: Path) -> tuple[dict[str, str], list[str]]:
     return allowed, sorted(map(str, prefix.glob("etc/conda/activate.d/*.sh")))
 
 
+def activation_script(prefix: Path, seen_at: str) -> str:
+    """Shell text that runs the packages' scripts, for a command that sees the environment at `seen_at`."""
+    scripts = (seen_at + script.removeprefix(str(prefix)) for script in package_activation(prefix)[1])
+    return "".join(f". {shlex.quote(script)}; set +aeu\n" for script in scripts)
+
+
 def entrance_for(project: Project, place: Place, prefix: Path) -> Entrance:
     activation = project.environments[place.environment].activations[place.platform]
     python = msgspec.json.decode(read_record(prefix).details, type=Built).python

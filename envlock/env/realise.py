@@ -1,5 +1,6 @@
 """Making an environment in the store."""
 
+import os
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from envlock.lockfile.model import dependencies_first
 from envlock.project.pypi import project_name
 from envlock.project.specs import version_key
 from envlock.store import records
+from envlock.store.listing import encode_listing
 from envlock.store.site import Site
 from envlock.store.trees import ensure_trees
 
@@ -39,13 +41,14 @@ def make(site: Site, spec: EnvSpec, replace: bool = False) -> None:
     with store.lock(spec.name):
         if not replace and records.is_whole(prefix, look_for_edits=False):
             return
-        replace = prefix.exists()
+        replace = os.path.lexists(prefix)
         files = dependencies_first(spec.conda)
         trees = [conda_tree.wanted(site, file, spec.folder) for file in files]
         wheels = {wheel: wheel_tree.wanted(site, wheel.file, spec.folder) for wheel in spec.wheels if not wheel.content}
         ensure_trees(site, [*trees, *wheels.values()])
         facts = [conda_tree.read_facts(store.path(tree.name)) for tree in trees]
-        _check_prefix(prefix, facts)
+        seen_at = spec.seen_at or str(prefix)
+        _check_prefix(Path(seen_at), facts)
         parts = [
             Part(
                 file.name,
@@ -62,12 +65,21 @@ def make(site: Site, spec: EnvSpec, replace: bool = False) -> None:
         versions = [(file.name, file.version) for file in files] + [(w.file.name, w.file.version) for w in spec.wheels]
         old_pip = any(name == "pip" and version_key(version) < (23,) for name, version in versions)
         parts.append(Part("envlock", 0, partial(link_guard, old_pip)))
+        scripts = [(file, script) for file, each in zip(files, facts, strict=True) for script in each.link_scripts]
+        scripts.sort(key=lambda script: not script[1].endswith("-pre-link.sh"))
         python = python_of(files)
         with store.scratch() as staged:
-            listings, folders, notices = assemble(parts, Target(str(staged), str(prefix), python))
+            listings, folders, notices = assemble(parts, Target(str(staged), seen_at, python))
             _check_no_twins(spec, folders)
-            if scripts := [script for each in facts for script in each.link_scripts]:
-                notices.append(f"these link scripts were not run: {some(scripts, 20)}")
+            if scripts and not spec.link_scripts:
+                notices.append(f"these link scripts were not run: {some((name for _, name in scripts), 20)}")
+            elif scripts:
+                from envlock.env.link_scripts import carry_over, run_scripts
+
+                with store.scratch() as copy:
+                    before = records.joined(assemble(parts, Target(str(copy), seen_at, python, copy=True)).listings)
+                    run_scripts(site, scripts, copy, spec.name, seen_at)
+                    listings = [encode_listing(carry_over(copy, before, staged, records.joined(listings), folders))]
             built = Built(msgspec.Raw(msgspec.json.encode(spec)), python, notices)
             (staged / records.RECORD_FOLDER / "used").mkdir(parents=True)
             seal(str(staged), folders, python2=bool(python and python.minor < "3"))
@@ -76,7 +88,7 @@ def make(site: Site, spec: EnvSpec, replace: bool = False) -> None:
                 store.discard(spec.name)
             if store.publish(staged, spec.name):
                 prefix.chmod(prefix.stat().st_mode & 0o555)
-    for notice in notices:
+    for notice in notices if not spec.seen_at else ():
         report.warn(notice)
 
 

@@ -36,13 +36,15 @@ class EnvSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     conda: tuple[CondaFile, ...]
     root: str  # Where relative channels start. It is no part of the key.
     wheels: tuple[Wheel, ...] = ()
+    seen_at: str = ""  # Where a sandbox mounts it.
+    link_scripts: bool = True
 
     @property
     def name(self) -> str:
         # Dependencies are in the key because they decide who wins a shared path.
         packages = [(file.filename, file.sha256 or file.md5, file.depends) for file in self.conda]
         wheels = [(wheel.content or wheel.file.sha256, wheel.direct_url) for wheel in self.wheels]
-        return f"envs/{key_of(packages, wheels, length=10)}"
+        return f"envs/{key_of(packages, wheels, self.seen_at, self.link_scripts, length=10)}"
 
     @property
     def folder(self) -> Path:

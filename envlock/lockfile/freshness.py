@@ -8,6 +8,7 @@ from envlock.base.errors import some
 from envlock.lockfile.model import Lock, Pins, build_place
 from envlock.lockfile.soundness import faults
 from envlock.project.model import Place, Request
+from envlock.project.source_requests import SourcePin
 
 
 def stale_places(requests: dict[Place, Request], lock: Lock) -> dict[Place, str]:
@@ -21,6 +22,11 @@ def stale_places(requests: dict[Place, Request], lock: Lock) -> dict[Place, str]
     for place in lock.places.keys() - lock.only(requests).places.keys():
         reasons[place] = "it is no longer in the manifest"
     return dict(sorted(reasons.items()))
+
+
+def stale_sources(asked: dict[str, SourcePin], lock: Lock) -> dict[Place, str]:
+    pinned = {name for name, pin in lock.sources.items() if name in asked and pin.answers(asked[name])}
+    return {Place(name, "source"): "it differs from the manifest" for name in sorted({*asked, *lock.sources} - pinned)}
 
 
 def _faults(lock: Lock, place: Place) -> Iterator[str]:

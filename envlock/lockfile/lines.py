@@ -11,6 +11,7 @@ from envlock.base.schema import Table
 from envlock.lockfile.model import CondaFile, PypiFile, PypiKind
 from envlock.project.model import Request
 from envlock.project.pypi import PROJECT
+from envlock.project.source_requests import SourcePin
 
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 Md5 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32}\Z")]
@@ -60,6 +61,7 @@ class Document(Table, frozen=True):
     environments: dict[str, dict[str, Request]] = {}
     conda: dict[str, dict[str, CondaLine]] = {}
     pypi: dict[str, dict[str, PypiLine]] = {}
+    sources: dict[str, SourcePin] = {}
 
 
 _COPIED = ("sha256", "md5", "size", "license", "noarch", "site_packages", "depends", "constrains")

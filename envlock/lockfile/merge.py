@@ -32,4 +32,5 @@ def both_sides(text: str, path: Path) -> Lock:
             key=lambda f: (f.name, version_key(f.version)),
         )
         ours.places[place] = Pins(own.request, tuple(conda), tuple(wheels))
+    ours.sources = theirs.sources | ours.sources
     return ours

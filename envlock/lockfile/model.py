@@ -8,6 +8,7 @@ import msgspec
 
 from envlock.base.errors import EnvlockError
 from envlock.project.model import Place, Request
+from envlock.project.source_requests import SourcePin
 from envlock.project.specs import spec_name
 
 FORMAT_VERSION = 1
@@ -105,6 +106,7 @@ class Pins(msgspec.Struct, frozen=True):
 
 class Lock(msgspec.Struct):
     places: dict[Place, Pins] = {}
+    sources: dict[str, SourcePin] = {}
 
     def pins(self, place: Place) -> Pins:
         if place not in self.places:
@@ -117,7 +119,7 @@ class Lock(msgspec.Struct):
         for place in waiting:
             builds = (build_place(place, file.name) for file in self.places[place].pypi if file.is_source)
             waiting += [build for build in builds if build in self.places]
-        return Lock({place: self.places[place] for place in waiting})
+        return Lock({place: self.places[place] for place in waiting}, self.sources)
 
     def names(self) -> set[str]:
         return {file.name for pins in self.places.values() for file in pins.files()}

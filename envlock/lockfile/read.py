@@ -60,5 +60,6 @@ def _assemble(document: Document) -> Lock:
             Place(name, platform): Pins(request, tuple(conda[name, platform]), tuple(pypi[name, platform]))
             for name, requests in document.environments.items()
             for platform, request in requests.items()
-        }
+        },
+        document.sources,
     )

@@ -40,6 +40,8 @@ def lock_text(lock: Lock) -> str:
         )
     for table, group in groupby(rows, key=lambda row: row[0]):
         lines += ["", f"[{table}]", *(f"{_key(key)} = {_value(msgspec.to_builtins(line))}" for _, key, line in group)]
+    for name, pin in sorted(lock.sources.items()):
+        lines += ["", f"[sources.{_key(name)}]", *(f"{k} = {_value(v)}" for k, v in msgspec.to_builtins(pin).items())]
     return "\n".join(lines) + "\n"
 
 

@@ -51,3 +51,14 @@ def local_path(url: str) -> Path | None:
 
 def child_url(url: str, *names: str) -> str:
     return "/".join([url.rstrip("/"), *(quote(name, safe="/+!=,") for name in names)])
+
+
+def with_variable_mirrors(urls: list[str]) -> list[str]:
+    """`URL_MIRROR_github_com=https://mirror/path/` is tried before github.com."""
+    result = []
+    for url in urls:
+        parts = urlsplit(url)
+        if mirror := os.environ.get("URL_MIRROR_" + re.sub(r"\W", "_", parts.hostname or "")):
+            result.append(mirror.rstrip("/") + url.removeprefix(f"{parts.scheme}://{parts.netloc}"))
+        result.append(url)
+    return result

@@ -12,8 +12,9 @@ from envlock.project.matrix import part, stack_of
 from envlock.project.model import Environment, Request
 from envlock.project.pypi import PypiRules, project_name, requirement_text, rules_of
 from envlock.project.pyproject import Declared
-from envlock.project.schema import Activation, Channel, CondaSpec, Feature, Target, Workspace
+from envlock.project.schema import Activation, Channel, CondaSpec, Feature, PypiSpec, Target, Workspace
 from envlock.project.specs import channel_text, spec_name, spec_text, split_channel
+from envlock.project.toolchain import compiler_bounds
 
 T = TypeVar("T")
 
@@ -25,6 +26,9 @@ class Recipe(msgspec.Struct, frozen=True):
     features: list[Feature]
     axes: dict[str, str] = {}
     solve_group: str | None = None
+    tools: tuple[str, ...] = ()  # Set for a build's environment.
+    bounds: list[str] = []
+    beside: str | None = None
 
 
 def compose(recipe: Recipe, workspace: Workspace, exclude_newer: str | None, renames: dict[str, str]) -> Environment:
@@ -44,33 +48,45 @@ def compose(recipe: Recipe, workspace: Workspace, exclude_newer: str | None, ren
         requires = {*stack.requires, *(spec for targets in layers for spec in _requires(targets))}
         constraints = {spec for targets in layers for spec in _specs(t.constraints for t in targets)}
         if not any(spec_name(spec) == "python" for spec in requires):
-            requires |= {f"python {f.requires_python}" for f in declared if f.requires_python}
+            requires |= {f"python {f.requires_python}".removesuffix(" *") for f in declared if f.requires_python}
         else:
-            constraints |= {f"python {f.requires_python}" for f in declared if f.requires_python}
+            constraints |= {f"python {f.requires_python}" for f in declared if f.requires_python not in (None, "*")}
         pypi, index_of = _pypi(layers)
         pypi += [text for feature in declared for text in feature.requirements]
+        requires |= {spec for feature in declared for spec in feature.conda_requirements}
+        if recipe.beside:  # The project itself goes in once, and not as an editable.
+            pypi = [text for text in pypi if not text.endswith(" @ .#editable")]
         _check_channels(requires | constraints, channels)
         constraints |= {*stack.constraints, *bounds}
-        system = [platforms.stated(feature.system_requirements) for feature in features]
+        stated_by_features = [platforms.stated(feature.system_requirements) for feature in features]
+        system = _with_driver(platforms.system_for(subdir, stated_by_features, stated), recipe.axes)
+        constraints |= {*recipe.bounds, *(compiler_bounds(subdir, recipe.axes, system) if recipe.tools else ())}
+        rules = rules_of([*options, workspace.pypi_options], index_of, renames, recipe.axes) if pypi else PypiRules()
+        hosted = {
+            project_name(n)
+            for ts in layers
+            for t in ts
+            for n, s in t.pypi_dependencies.items()
+            if getattr(s, "host", False)
+        }
         requests[name] = Request(
             subdir=subdir,
             axes=recipe.axes,
             channels=channels,
             requires=tuple(sorted(requires)),
             constraints=tuple(sorted(constraints)),
-            optional=tuple(stack.optional),
-            system=_with_driver(platforms.system_for(subdir, system, stated), recipe.axes),
+            optional=tuple(sorted({*stack.optional, *recipe.tools})),
+            system=system,
+            beside=recipe.beside,
             channel_priority=priority or workspace.channel_priority or "strict",
             solve_strategy=strategy or "highest",
             exclude_newer=exclude_newer,
             solve_group=recipe.solve_group,
             pypi=tuple(sorted(set(pypi))),
-            pypi_rules=rules_of([*options, workspace.pypi_options], index_of, renames, recipe.axes)
-            if pypi
-            else PypiRules(),
+            pypi_rules=msgspec.structs.replace(rules, host=tuple(sorted(hosted))),
         )
         activations[name] = _activation(layers)
-    return Environment(recipe.name, recipe.axes, requests, activations, variables)
+    return Environment(recipe.name, recipe.axes, requests, activations, variables, outputs_of(features))
 
 
 def gpu_variables(recipe: Recipe) -> tuple[dict[str, str], list[str]]:
@@ -138,7 +154,9 @@ def _requires(targets: list[Target]) -> list[str]:
 
 
 def _specs(tables: Iterable[dict[str, str | CondaSpec]]) -> list[str]:
-    return list({name.lower(): spec_text(name, spec) for t in tables for name, spec in t.items()}.values())
+    return list(
+        {name.lower(): spec_text(name, spec) for t in tables for name, spec in t.items() if not _output(spec)}.values()
+    )
 
 
 def _pypi(layers: list[list[Target]]) -> tuple[list[str], dict[str, str]]:
@@ -147,9 +165,19 @@ def _pypi(layers: list[list[Target]]) -> tuple[list[str], dict[str, str]]:
     index_of: dict[str, str] = {}
     for targets in reversed(layers):
         chosen = {project_name(name): spec for target in targets for name, spec in target.pypi_dependencies.items()}
-        texts += [requirement_text(name, spec) for name, spec in chosen.items()]
+        texts += [requirement_text(name, spec) for name, spec in chosen.items() if not _output(spec)]
         index_of |= {name: spec.index for name, spec in chosen.items() if not isinstance(spec, str) and spec.index}
     return texts, index_of
+
+
+def _output(spec: str | CondaSpec | PypiSpec) -> str | None:
+    return None if isinstance(spec, str) else spec.output
+
+
+def outputs_of(features: Iterable[Feature]) -> list[str]:
+    targets = (target for feature in features for target in (feature, *feature.target.values()))
+    specs = (spec for t in targets for table in (t.dependencies, t.pypi_dependencies) for spec in table.values())
+    return list(dict.fromkeys(filter(None, map(_output, specs))))
 
 
 def _agreed(values: Iterable[T | None], key: str, environment: str) -> T | None:

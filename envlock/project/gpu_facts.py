@@ -52,6 +52,12 @@ VERSIONED_AS_CUDA = (
     "nvidia-cuda-runtime", "nvidia-cuda-nvrtc", "nvidia-cuda-nvcc", "nvidia-cuda-cupti", "nvidia-nvjitlink",
     "nvidia-nvtx", "cuda-toolkit",
 )  # fmt: skip
+# Libraries that the user's environment supplies, and that no wheel should carry: the driver, CUDA, ROCm and torch.
+UNBUNDLED = (
+    r"lib(cuda|cudart|cublas(Lt)?|cudnn\w*|cufftw?|cufile\w*|curand|cusolver(Mg)?|cusparse(Lt)?|cupti|cutensor\w*|nccl|npp\w*"
+    r"|nvrtc[\w-]*|nvJitLink|nvjpeg|nvToolsExt|nvidia-[\w-]+|amdhip64|amd_comgr|hip(blas|fft|rand|rtc|solver|sparse)\w*"
+    r"|hsa-runtime64|roc(blas|fft|rand|solver|sparse|tx64|m_smi64)|rccl|MIOpen|torch\w*|c10\w*)\.so"
+)
 # From CUDA 13 on, NVIDIA's wheels have no -cuNN in their names.
 UNSUFFIXED_WHEELS = (
     r"cuda-toolkit|nvidia-(cuda-.*|cublas|cufft|cufile|curand|cusolver|cusparse|npp|nvjitlink|nvjpeg|nvtx|nvvm)"

@@ -12,11 +12,15 @@ from envlock.base.files import read_text
 from envlock.base.schema import convert, parse_toml
 from envlock.net.urls import without_secrets
 from envlock.project import matrix, schema
+from envlock.project.build_recipes import OWN_PROJECT, Named, build_recipes, wheel_recipes, with_output_needs
+from envlock.project.builds import BuildMatrix, check_references
 from envlock.project.compose import Recipe, compose
 from envlock.project.dates import cutoff_text
 from envlock.project.discovery import find_manifest
 from envlock.project.model import Project
-from envlock.project.pyproject import Declared, Pyproject, declared_features
+from envlock.project.pypi import project_name
+from envlock.project.pyproject import Declared, ProjectTable, Pyproject, declared_features
+from envlock.project.source_requests import source_requests
 from envlock.project.validation import check_manifest, check_name, located
 
 
@@ -52,25 +56,53 @@ def parse_project(path: Path, text: str) -> Project:
             raise EnvlockError("there must be one [workspace] table", hint)
         check_manifest(manifest, workspace)
         cutoff = cutoff_text(workspace.exclude_newer)
-        recipes = _recipes(manifest, declared_features(pyproject))
-        environments = {recipe.name: compose(recipe, workspace, cutoff, manifest.pypi_names) for recipe in recipes}
-        environments = {name: each for name, each in environments.items() if each.requests}
+        check_references(manifest)
+        named = _feature_finder(manifest, declared_features(pyproject))
+        cells = matrix.expand(manifest.matrix) if manifest.matrix else []
+        builds = BuildMatrix(manifest, cells) if manifest.steps else None
+        recipes = _recipes(
+            manifest,
+            cells,
+            named,
+            {*pyproject.dependency_groups, *(pyproject.project or ProjectTable()).optional_dependencies},
+        )
+        if builds:
+            recipes += build_recipes(manifest, workspace, builds, named)
+        elif own := _buildable_project(path, keys, pyproject):
+            recipes += wheel_recipes(recipes, own)
+        composed = (
+            compose(with_output_needs(manifest, recipe), workspace, cutoff, manifest.pypi_names) for recipe in recipes
+        )
+        every = {each.name: each for each in composed if each.requests}
+        environments = {name: each for name, each in every.items() if ":" not in name}
         if not environments:
             raise EnvlockError("none of the platforms has the matrix's GPUs", "add cpu = true, or linux-64")
+    tooling = {name: each for name, each in every.items() if ":" in name}
     secret_urls = [text for text in _strings(document) if without_secrets(text) != text]
-    return Project(path, text, manifest, workspace, environments, secret_urls)
+    return Project(
+        path, text, manifest, workspace, environments, secret_urls, tooling, builds, source_requests(manifest.sources)
+    )
 
 
-def _recipes(manifest: schema.Manifest, declared: dict[str, Declared]) -> list[Recipe]:
+def _buildable_project(path: Path, keys: tuple[str, ...], pyproject: Pyproject) -> str | None:
+    """The name of a project with a [build-system]. A manifest of pixi's has asked for no wheels."""
+    beside = path.with_name("pyproject.toml")
+    if path.name == "envlock.toml" and beside.is_file():
+        pyproject = convert(parse_toml(read_text(beside), str(beside)), Pyproject, str(beside))
+    if not pyproject.build_system or "pixi" in keys:
+        return None
+    return project_name(pyproject.project.name if pyproject.project else OWN_PROJECT)
+
+
+def _feature_finder(manifest: schema.Manifest, declared: dict[str, Declared]) -> Named:
     top = schema.Feature(**{key: getattr(manifest, key) for key in schema.Shared.__struct_fields__})
     if "default" in manifest.feature:
         raise EnvlockError("feature.default: the top level of the manifest is the default feature", "move it there")
     features = manifest.feature | {"default": top}
+    return lambda *names: [table[name] for name in names for table in (features, declared) if name in table]
 
-    def named(*names: str) -> list[schema.Feature]:
-        return [table[name] for name in names for table in (features, declared) if name in table]
 
-    cells = matrix.expand(manifest.matrix) if manifest.matrix else []
+def _recipes(manifest: schema.Manifest, cells: list[matrix.Cell], named: Named, declared: set[str]) -> list[Recipe]:
     # A feature for an excluded cell is no mistake.
     unexcluded = matrix.expand(replace(manifest.matrix, exclude=[])) if manifest.matrix else []
     used = {name for cell in unexcluded for name in cell.features}
@@ -84,7 +116,7 @@ def _recipes(manifest: schema.Manifest, declared: dict[str, Declared]) -> list[R
                 raise EnvlockError("the matrix has a cell of this name", f"add to it with [feature.{name}]")
             for feature in table.features:
                 if not named(feature):
-                    hint = did_you_mean(feature, [*features, *declared], f"add [feature.{feature}]")
+                    hint = did_you_mean(feature, [*manifest.feature, *declared], f"add [feature.{feature}]")
                     raise EnvlockError(f"there is no feature named {feature}", hint)
         used.update(table.features)
         chosen = named(*table.features, *([] if table.no_default_feature else ["default"]))

@@ -6,8 +6,10 @@ import msgspec
 
 from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.base.schema import Table
+from envlock.project.builds import BuildMatrix
 from envlock.project.pypi import PypiRules
 from envlock.project.schema import Activation, ChannelPriority, Manifest, SolveStrategy, Workspace
+from envlock.project.source_requests import SourcePin
 
 _USUAL_RULES = PypiRules()
 
@@ -28,6 +30,7 @@ class Request(Table, frozen=True):
     solve_group: str | None = None
     pypi: tuple[str, ...] = ()
     pypi_rules: PypiRules = _USUAL_RULES
+    beside: str | None = None  # The cell whose pins it follows.
     # These are set for the environment that builds a source package.
     backend: tuple[str, ...] = ()  # Its name, then its own paths.
     backend_asked: tuple[str, ...] = ()
@@ -50,6 +53,7 @@ class Environment(msgspec.Struct, frozen=True):
     requests: dict[str, Request]
     activations: dict[str, Activation]
     variables: dict[str, str]  # What its GPU stack tells build tools.
+    outputs: list[str]  # The project's own, which are built and not locked.
 
 
 class Project(msgspec.Struct, frozen=True):
@@ -59,6 +63,9 @@ class Project(msgspec.Struct, frozen=True):
     workspace: Workspace
     environments: dict[str, Environment]
     secret_urls: list[str]
+    tooling: dict[str, Environment]  # Those that builds need. Their names hold a colon.
+    builds: BuildMatrix | None
+    sources: dict[str, SourcePin]
 
     @property
     def root(self) -> Path:
@@ -75,7 +82,7 @@ class Project(msgspec.Struct, frozen=True):
     def requests(self) -> dict[Place, Request]:
         return {
             Place(name, platform): request
-            for name, environment in self.environments.items()
+            for name, environment in (self.environments | self.tooling).items()
             for platform, request in environment.requests.items()
         }
 

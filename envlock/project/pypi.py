@@ -29,6 +29,7 @@ class PypiRules(Table, frozen=True):
     no_build_isolation: tuple[str, ...] = ()
     prerelease_mode: PrereleaseMode = "if-necessary-or-explicit"
     renames: dict[str, str] = {}
+    host: tuple[str, ...] = ()  # Projects whose builds see the host's libraries.
 
 
 @lru_cache(maxsize=1 << 14)

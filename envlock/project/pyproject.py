@@ -36,6 +36,7 @@ class Declared(Feature, frozen=True):
     """A feature that standard tables give."""
 
     requirements: list[str] = []
+    conda_requirements: list[str] = []
     requires_python: str | None = None
 
 

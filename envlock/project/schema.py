@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from envlock.base.schema import Table
+from envlock.project.build_schema import OutputTable, SourceTable, Toolchain
 
 ChannelPriority = Literal["strict", "disabled"]
 SolveStrategy = Literal["highest", "lowest", "lowest-direct"]
@@ -33,6 +34,7 @@ class CondaSpec(Table, frozen=True):
     subdir: str | None = None
     md5: str | None = None
     sha256: str | None = None
+    output: str | None = None
 
 
 class PypiSpec(Table, frozen=True):
@@ -48,6 +50,8 @@ class PypiSpec(Table, frozen=True):
     tag: str | None = None
     rev: str | None = None
     subdirectory: str | None = None
+    output: str | None = None
+    host: bool = False
 
 
 class FindLinks(Table, frozen=True):
@@ -142,6 +146,18 @@ class Environment(Feature, frozen=True):
     no_default_feature: bool = False
 
 
+class StepTable(Feature, frozen=True, kw_only=True):
+    script: str
+    check: str = ""
+    gpu_check: str = ""
+    for_each: list[str] = []
+    needs: list[str] = []
+    sources: list[str] = []
+    toolchains: list[str] = []
+    env: dict[str, str] = {}
+    host: bool = False
+
+
 class Workspace(Table, frozen=True):
     channels: list[str | Channel]
     platforms: list[str | Platform]
@@ -180,6 +196,7 @@ class Matrix(Table, frozen=True):
     rocm: list[str] | None = None
     cpu: bool = False
     exclude: list[Exclusion] = []
+    build: dict[str, list[str]] = {}
 
 
 class Manifest(Shared, frozen=True):
@@ -189,4 +206,8 @@ class Manifest(Shared, frozen=True):
     pypi_names: dict[str, str] = {}
     feature: dict[str, Feature] = {}
     environments: dict[str, list[str] | Environment] = {}
+    sources: dict[str, SourceTable] = {}
+    toolchains: dict[str, Toolchain] = {}
+    steps: dict[str, StepTable] = {}
+    outputs: dict[str, OutputTable] = {}
     tool: dict[str, Any] = {}

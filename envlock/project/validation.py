@@ -59,6 +59,13 @@ def check_manifest(manifest: Manifest, workspace: Workspace) -> None:
         for name in feature.target:
             if name not in known:
                 raise EnvlockError(f"{key}target.{name}: not a platform", did_you_mean(name, known))
+    for section in ("sources", "steps", "outputs", "toolchains"):
+        for name, entry_table in getattr(manifest, section).items():
+            with located(section):
+                check_name(name)
+                check_name(getattr(entry_table, "name", None) or name)
+    for name, step in manifest.steps.items():
+        check_variables(step.env, f"steps.{name}.env")
     for key, target in _targets(manifest):
         check_variables(target.activation.env, f"{key}activation.env")
         for name, wanted in target.pypi_dependencies.items():
@@ -103,6 +110,8 @@ def _features(manifest: Manifest) -> Iterator[tuple[str, Shared]]:
     yield "", manifest
     for name, feature in manifest.feature.items():
         yield f"feature.{name}.", feature
+    for name, step in manifest.steps.items():
+        yield f"steps.{name}.", step
     for name, environment in manifest.environments.items():
         if not isinstance(environment, list):
             yield f"environments.{name}.", environment

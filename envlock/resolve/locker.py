@@ -17,7 +17,7 @@ from envlock.project.specs import version_key
 from envlock.resolve.conda_conflicts import Conflict
 from envlock.resolve.harmony import harmonise
 from envlock.resolve.impossible import Impossible
-from envlock.resolve.resolver import Resolver
+from envlock.resolve.resolver import Resolver, over
 
 Group = dict[Place, Request]  # Places that are solved as one.
 _MAX_PASSES = 5
@@ -32,14 +32,19 @@ def relock(resolver: Resolver, requests: dict[Place, Request], old: Lock, change
     stale.update(place for place in requests if moving and moving & lock.only([place]).names())
     # A file has one line, so a channel's patch to its metadata can unsettle other places.
     for _ in range(_MAX_PASSES):
-        groups = [group for group in _groups(requests) if stale & group.keys()]
+        followers = {p: r for p, r in requests.items() if r.beside and {p, Place(r.beside, p.platform)} & stale}
+        groups = [group for group in _groups(requests) if stale & group.keys() - followers.keys()]
         solved = _for_each(partial(_solve, resolver, old=lock, changed=changed), groups)
         cells = {
-            place: pins for place, pins in (lock.places | solved).items() if place in requests and pins.request.axes
+            place: pins
+            for place, pins in (lock.places | solved).items()
+            if place in requests and pins.request.axes and ":" not in place.environment
         }
         fresh = {place: _unpinned(solved[place], lock.places.get(place)) for place in solved if place in cells}
         if len(cells) > 1:
             solved |= harmonise(resolver, cells, {place: names for place, names in fresh.items() if names})
+        leaders = lock.places | solved
+        solved |= _for_each(partial(_follow, resolver, known=leaders), [{p: r} for p, r in followers.items()])
         singles = [{place: requests[place]} for place in solved]
         unsettled = _merge(lock, _for_each(partial(_with_builds, resolver, solved=solved, old=lock), singles))
         lock.places = lock.only(requests).places
@@ -105,6 +110,13 @@ def _solve(resolver: Resolver, group: Group, old: Lock, changed: Collection[Plac
     pins = resolver.pins(next(iter(group)), _united(list(group.values())), previous, reuse)
     shares = {place: msgspec.structs.replace(pins, request=request) for place, request in group.items()}
     return {place: _share_of(resolver, place, own) if len(group) > 1 else own for place, own in shares.items()}
+
+
+def _follow(resolver: Resolver, group: Group, known: dict[Place, Pins]) -> dict[Place, Pins]:
+    """Start from the cell's pins, and from a place's own only for what the cell lacks."""
+    [(place, request)] = group.items()
+    cell = known[Place(request.beside or "", place.platform)]
+    return {place: resolver.pins(place, request, over(cell, known.get(place)), reuse=False)}
 
 
 def _with_builds(resolver: Resolver, group: Group, solved: dict[Place, Pins], old: Lock) -> dict[Place, Pins]:

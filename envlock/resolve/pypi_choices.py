@@ -17,6 +17,7 @@ from envlock.lockfile.model import CondaFile, PypiFile
 from envlock.lockfile.pypi_graph import Context, allows, version_of
 from envlock.lockfile.pypi_soundness import comes_from
 from envlock.net.urls import location_url
+from envlock.project.build_recipes import OWN_PROJECT
 from envlock.project.model import Request
 from envlock.project.pypi import project_name
 from envlock.project.requirements import Direct, direct, requirement
@@ -159,7 +160,7 @@ class Choices:
                 metadata = self.catalog.metadata(link)
             else:
                 metadata = self._describe(file) if self._describe else Metadata(fault="it needs a build")
-            if metadata.fault or metadata.name != file.name:
+            if metadata.fault or file.name not in (metadata.name, OWN_PROJECT):
                 choice.fault = f"{choice} has invalid metadata: {metadata.fault or f'it calls itself {metadata.name}'}"
             elif file.version and _public(metadata.version) != _public(file.version):
                 choice.fault = f"{choice} has invalid metadata: it calls itself version {metadata.version}"

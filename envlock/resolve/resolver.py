@@ -170,15 +170,8 @@ class Resolver:
         fixed = [f"{file.name} =={file.version} {file.build}" for file in cell.conda if not file.is_python_library]
         names = [file.name for file in cell.conda if file.is_python_library]
         python = [f"python {_minor(file)}.*" for file in cell.conda if file.name == "python"]
-        own = old.places.get(place)
-        # A build dependency that the cell has too, such as numpy or torch, should be the cell's.
-        shared = {file.name for file in cell.conda}, {file.name for file in cell.pypi}
-        previous = [Pins(cell.request, cell.conda, tuple(file for file in cell.pypi if not file.is_local))]
-        if own:
-            previous[0] = msgspec.structs.replace(previous[0], request=own.request)
-            conda = tuple(file for file in own.conda if file.name not in shared[0])
-            previous.append(Pins(own.request, conda, tuple(f for f in own.pypi if f.name not in shared[1])))
-        resolver = self if not self.update else self._keeping(shared[0] | shared[1])
+        previous = over(cell, old.places.get(place))
+        resolver = self._keeping({file.name for file in cell.files()})
         for libraries in (names, []) if names else ([],):
             full = msgspec.structs.replace(request, requires=(*request.requires, *python, *fixed, *libraries))
             try:
@@ -196,6 +189,16 @@ class Resolver:
         other = copy.copy(self)
         other.update = [name for name in self.update if name not in names]
         return other
+
+
+def over(cell: Pins, own: Pins | None) -> list[Pins]:
+    """A cell's pins, then a place's own for the rest: a numpy or torch that both hold should be the cell's."""
+    shared = Pins(own.request if own else cell.request, cell.conda, tuple(f for f in cell.pypi if not f.is_local))
+    if own is None:
+        return [shared]
+    conda, pypi = {file.name for file in shared.conda}, {file.name for file in shared.pypi}
+    rest = tuple(f for f in own.conda if f.name not in conda), tuple(f for f in own.pypi if f.name not in pypi)
+    return [shared, Pins(own.request, *rest)]
 
 
 def _warn_of_empty_extras(pins: Pins) -> None:

@@ -3,14 +3,15 @@
 import os
 import re
 import subprocess
-from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urljoin
 
 import msgspec
 
+from envlock.base import report
 from envlock.base.errors import EnvlockError
-from envlock.net.urls import is_folder, location_url, without_secrets
+from envlock.net.urls import is_folder, location_url, with_variable_mirrors, without_secrets
 from envlock.store.contents import add_tree, copy_content, files_of, has_content, tree_name, write_folder
 from envlock.store.site import Site
 
@@ -23,8 +24,9 @@ _NEUTRAL_TOO = (
     "filter.lfs.process=",
     "filter.lfs.smudge=",
 )
-# Puts another source at a submodule's path and says so, or says False.
-Replacer = Callable[[str, Path, str], bool]
+# Another address for a submodule's path, or "" to leave it empty. With None, all are left empty.
+Submodules = dict[str, str] | None
+_AS_RECORDED: Submodules = {}
 
 
 def git(folder: Path, *arguments: str, variables: dict[str, str] | None = None) -> str:
@@ -50,7 +52,7 @@ class GitError(EnvlockError):
 
 def _fetch(site: Site, folder: Path, url: str, *arguments: str) -> None:
     failure = GitError("envlock is offline, and the store does not have it")
-    for address in site.client.addresses(url):
+    for address in (each for one in with_variable_mirrors([url]) for each in site.client.addresses(one)):
         if site.client.offline and not address.startswith("file:"):
             continue
         target, headers = site.client.credentials.apply(address) if address.startswith("http") else (address, {})
@@ -88,10 +90,10 @@ def _get_commit(site: Site, folder: Path, url: str, ref: str, history: bool = Fa
         raise EnvlockError(f"cannot get {ref or 'HEAD'} from {url}: {error.message}") from None
 
 
-def _check_out(site: Site, folder: Path, url: str, ref: str, replace: Replacer | None, below: str = "") -> str:
+def _check_out(site: Site, folder: Path, url: str, ref: str, submodules: Submodules, below: str = "") -> str:
     commit = _get_commit(site, folder, url, ref)
     git(folder, "checkout", "--quiet", commit)
-    if not (folder / ".gitmodules").is_file():
+    if submodules is None or not (folder / ".gitmodules").is_file():
         return commit
     if below.count("\0") >= MAX_SUBMODULE_DEPTH:
         raise EnvlockError(f"{url} nests submodules past the limit of {MAX_SUBMODULE_DEPTH}")
@@ -102,12 +104,14 @@ def _check_out(site: Site, folder: Path, url: str, ref: str, replace: Replacer |
         if not facts.startswith("160000") or path not in urls:
             continue
         wanted = facts.split()[1]
-        if replace and replace(below.replace("\0", "/") + path, folder / path, wanted):
+        if (other := submodules.get(below.replace("\0", "/") + path)) == "":
             continue
         inner = urljoin(f"{url}/", urls[path]) if urls[path].startswith(".") else remote_url(urls[path], Path("/"))
-        if inner.startswith("file:") and not url.startswith("file:"):
+        if not other and inner.startswith("file:") and not url.startswith("file:"):
             raise EnvlockError(f"the submodule {path} of {url} points at a folder on this machine")
-        _check_out(site, folder / path, site.client.credentials.learn(inner), wanted, replace, f"{below}{path}\0")
+        _check_out(
+            site, folder / path, site.client.credentials.learn(other or inner), wanted, submodules, f"{below}{path}\0"
+        )
     return commit
 
 
@@ -117,10 +121,10 @@ def remote_url(location: str, root: Path) -> str:
     return location_url(location, root) if is_folder(location) or "://" not in location else location
 
 
-def snapshot(site: Site, url: str, ref: str, replace: Replacer | None = None) -> tuple[str, str]:
+def snapshot(site: Site, url: str, ref: str, submodules: Submodules = _AS_RECORDED) -> tuple[str, str]:
     """Put a ref's files in the store, submodules included. Gives its commit and content."""
     with site.store.scratch() as folder:
-        commit = _check_out(site, folder, url, ref, replace)
+        commit = _check_out(site, folder, url, ref, submodules)
         keep = lambda path: path.rpartition("/")[2] != ".git"  # noqa: E731
         return commit, add_tree(site.store, url, lambda writer: write_folder(writer, folder, keep))
 
@@ -141,17 +145,37 @@ class Checkout(msgspec.Struct, frozen=True):
     url: str
     commit: str
     content: str
+    ref: str = ""
+    submodules: Submodules = {}
 
     def identity(self, site: Site) -> str:
         return self.content
 
     def fetch(self, site: Site) -> list[str]:
         if not has_content(site.store, self.content):
-            found = snapshot(site, self.url, self.commit)[1]
+            found = self._snapshot(site)
             if found != self.content:
                 message = f"{self.url} at {self.commit} has other files than were locked"
                 raise EnvlockError(f"{message}\n  expected {self.content}\n  found    {found}")
         return [tree_name(self.content)]
+
+    def _snapshot(self, site: Site) -> str:
+        moved = ""
+        if self.ref.startswith("refs/tags/"):
+            with suppress(EnvlockError):
+                commit, content = snapshot(site, self.url, self.ref, self.submodules)
+                if commit == self.commit:
+                    return content
+                moved = f"the tag {self.ref[10:]} of {self.url} has moved from {self.commit} to {commit}"
+        try:
+            content = snapshot(site, self.url, self.commit, self.submodules)[1]
+        except EnvlockError:
+            if moved:
+                raise EnvlockError(moved, "if that is right, run `envlock lock --update` with its name") from None
+            raise
+        if moved:
+            report.warn(f"{moved}; the locked commit is used")
+        return content
 
     def folder(self, site: Site) -> Path:
         self.fetch(site)

@@ -5,24 +5,29 @@ import stat
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
-from pathspec import GitIgnoreSpec
 
 from envlock.base.errors import EnvlockError
 from envlock.store.contents import content_of, copy_out
-from envlock.store.listing import Entry, file_digest
+from envlock.store.listing import Entry, file_digest, walk
 from envlock.store.memos import memo_name, recall, remember
 from envlock.store.site import Site
 
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
 _NEVER = frozenset({".git", ".envlock", ".pixi", "__pycache__", "envlock.lock", "pixi.lock"})
 _SETTLING_NS = 2_000_000_000  # A file this new could change again with no change to its times.
-Ignores = list[tuple[int, GitIgnoreSpec]]  # Each with the length of its folder's path.
+Ignores = list[tuple[int, "GitIgnoreSpec"]]  # Each with the length of its folder's path.
 
 
 def _ignores_in(folder: str) -> Ignores:
     try:
         with open(f"{folder}/.gitignore", encoding="utf-8-sig", errors="replace") as file:
+            from pathspec import GitIgnoreSpec
+
             return [(len(folder) + 1, GitIgnoreSpec.from_lines(file.read().splitlines()))]
     except (FileNotFoundError, NotADirectoryError):
         return []
@@ -60,7 +65,7 @@ def project_files(folder: Path, root: Path) -> Iterator[os.DirEntry[str]]:
 
 class ProjectPath(msgspec.Struct, frozen=True, dict=True):
     path: str
-    root: str
+    root: str  # With none, nothing is left out: the folder is a vendor's and not the project's.
 
     def entries(self, site: Site) -> list[Entry]:
         """Read once for each command. A file is hashed again only if its size, times or inode moved."""
@@ -73,7 +78,8 @@ class ProjectPath(msgspec.Struct, frozen=True, dict=True):
         known = recall(site.store, memo, dict[str, tuple[int, bytes]]) or {}
         seen, entries, now = {}, [], time.time_ns()
         start = len(self.path) + 1 if folder.is_dir() else len(str(folder.parent)) + 1
-        for path in [c.path for c in project_files(folder, Path(self.root))] if folder.is_dir() else [self.path]:
+        children = project_files(folder, Path(self.root)) if self.root else (child for _, child in walk(self.path))
+        for path in [child.path for child in children] if folder.is_dir() else [self.path]:
             found, name = os.lstat(path) if path != self.path else os.stat(path), path[start:]
             if not name.isascii() and not name.isprintable():
                 raise EnvlockError(f"{path!r} is not a UTF-8 name", "rename it, or list it in .gitignore")

@@ -1,11 +1,14 @@
 """Downloads: kept under the hash that was asked for, and checked before each use."""
 
 import hashlib
+import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from envlock.base.files import write_atomic
 from envlock.base.report import Advance
 from envlock.net.transfer import MAX_DOWNLOAD_BYTES, FetchError, Transfer
 from envlock.store.listing import read_chunks
@@ -99,6 +102,21 @@ def adopt(store: Store, staged: Path, filename: str, urls: tuple[str, ...] = ())
     staged.chmod(staged.stat().st_mode & 0o444)
     store.publish(staged, artifact.download)
     return artifact
+
+
+def add_by_hand(store: Store, path: Path) -> dict[str, str]:
+    """Keep a file that nothing could fetch again, under each hash that a manifest may know it by."""
+    with store.scratch() as staged:
+        shutil.copyfile(path, staged)
+        staged.chmod(staged.stat().st_mode & 0o444)
+        hashes = hashes_of(staged, ALGORITHMS[:2])
+        for name in (f"{algorithm}-{digest}" for algorithm, digest in hashes.items()):
+            store.hold([f"downloads/{name}"])
+            write_atomic(store.path(f"added/{name}"), os.fsencode(path.name))
+            with store.scratch() as twin:
+                os.link(staged, twin)
+                store.publish(twin, f"downloads/{name}")
+    return hashes
 
 
 def _download(site: Site, artifact: Artifact, staged: Path, advance: Advance) -> None:

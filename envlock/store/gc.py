@@ -15,7 +15,7 @@ from envlock.store.roots import environments_in_use, read_roots
 from envlock.store.store import KINDS, Store
 
 # What can be fetched or worked out again, and goes once it is old.
-CACHES = ("index", "memos", "logs", "partial")
+CACHES = ("index", "memos", "logs", "failed", "partial")
 
 
 class Collection(msgspec.Struct):
@@ -41,14 +41,14 @@ def disk_usage(paths: Iterable[Path], freed: bool = False) -> int:
     return total
 
 
-def collect(store: Store, dry_run: bool = False) -> Collection:
+def collect(store: Store, dry_run: bool = False, added: bool = False) -> Collection:
     if dry_run:
-        names = _garbage(store)
+        names = _garbage(store, added)
         return Collection(_only_objects(names), disk_usage(map(store.path, names), freed=True))
     with store.scratch() as bin_folder:
         bin_folder.mkdir()
         with store.lease().sweeping() as marker:
-            names = _garbage(store)
+            names = _garbage(store, added)
             for number, name in enumerate(names):
                 store.retire(name, bin_folder / str(number))
                 if number % 100 == 0:
@@ -63,12 +63,13 @@ def _only_objects(names: list[str]) -> list[str]:
     return [name for name in names if name.startswith(KINDS)]
 
 
-def _garbage(store: Store) -> list[str]:
+def _garbage(store: Store, added: bool) -> list[str]:
     # In the order in which a command passes its claim on: lease, project link, running program.
     live = leases.held_objects(store.path("work"))
     roots = read_roots(store)
     live.update(name for root in roots.values() if root for name in root.objects)
     live.update(environments_in_use(store))
+    live.update(name.replace("added/", "downloads/") for name in store.objects("added") if not added)
     waiting = list(live)
     while waiting:
         with suppress(records.Unreadable):
@@ -79,6 +80,7 @@ def _garbage(store: Store) -> list[str]:
     names += [name for name, root in roots.items() if root is None]
     names += [name for name in store.objects("work") if not leases.is_alive(store.path(name))]
     names += [name for kind in CACHES for name in store.objects(kind) if _is_old(store.path(name))]
+    names += [name for name in store.objects("added") if name.replace("added/", "downloads/") not in live]
     return [name for name in names if name not in live]
 
 

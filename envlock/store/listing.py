@@ -59,19 +59,19 @@ def file_digest(path: str | os.PathLike[str]) -> bytes:
     return digest.digest()
 
 
-def differences(folder: str, entries: Iterable[Entry], thorough: bool) -> Iterator[str]:
+def differences(folder: str, entries: Iterable[Entry], thorough: bool) -> Iterator[tuple[str, str]]:
     """Each entry that is not as listed. Unless `thorough`, a file of the listed size and time passes."""
     try:
         top = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     except (FileNotFoundError, NotADirectoryError):
-        yield "its files are missing"
+        yield "its folder", "is missing"
         return
     try:
         for entry in entries:
             try:
                 found = os.stat(entry.path, dir_fd=top, follow_symlinks=False)
             except (FileNotFoundError, NotADirectoryError):
-                yield f"{entry.path} is missing"
+                yield entry.path, "is missing"
                 continue
             if entry.kind == "link":
                 same = stat.S_ISLNK(found.st_mode) and os.readlink(entry.path, dir_fd=top) == entry.target
@@ -87,7 +87,7 @@ def differences(folder: str, entries: Iterable[Entry], thorough: bool) -> Iterat
                     )
                 )
             if not same:
-                yield f"{entry.path} was changed"
+                yield entry.path, "was changed"
     finally:
         os.close(top)
 

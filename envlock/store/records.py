@@ -13,6 +13,7 @@ import msgspec
 from blake3 import blake3
 
 from envlock.base import host
+from envlock.base.digest import key_of
 from envlock.store.listing import Entry, decode_listing, differences, walk
 
 RECORD_FOLDER = ".envlock"
@@ -23,6 +24,7 @@ class Record(msgspec.Struct):
     listing: str  # The BLAKE3 digest of the listing file.
     refs: list[str]  # Objects that gc keeps with this one.
     details: msgspec.Raw  # What its maker needs to use it, or to make it again.
+    checksum: str  # Of refs and details.
 
 
 class Unreadable(Exception):
@@ -38,7 +40,7 @@ def write_record(folder: Path, listings: list[bytes], refs: list[str], details: 
     """`listings` are encoded lists of entries; for one path, the last entry counts."""
     listing = msgspec.msgpack.encode(listings)
     encoded = msgspec.Raw(msgspec.json.encode(details))
-    record = Record(host.boot(), blake3(listing).hexdigest(), refs, encoded)
+    record = Record(host.boot(), blake3(listing).hexdigest(), refs, encoded, key_of(refs, bytes(encoded)))
     (folder / RECORD_FOLDER).mkdir(exist_ok=True)
     (folder / RECORD_FOLDER / "listing").write_bytes(listing)
     (folder / RECORD_FOLDER / "record").write_bytes(msgspec.json.encode(record))
@@ -48,19 +50,24 @@ def write_record(folder: Path, listings: list[bytes], refs: list[str], details: 
 
 
 def read_record(folder: Path) -> Record:
-    try:
-        return msgspec.json.decode((folder / RECORD_FOLDER / "record").read_bytes(), type=Record)
-    except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeDecodeError):
-        raise Unreadable("its record is missing or damaged") from None
+    with suppress(FileNotFoundError, NotADirectoryError, msgspec.DecodeError, UnicodeDecodeError):
+        record = msgspec.json.decode((folder / RECORD_FOLDER / "record").read_bytes(), type=Record)
+        if record.checksum == key_of(record.refs, bytes(record.details)):
+            return record
+    raise Unreadable("its record is missing or damaged")
 
 
 def read_listing(folder: Path) -> list[Entry]:
     with suppress(FileNotFoundError):
         listing = (folder / RECORD_FOLDER / "listing").read_bytes()
         if blake3(listing).hexdigest() == read_record(folder).listing:
-            parts = [decode_listing(part) for part in msgspec.msgpack.decode(listing)]
-            return parts[0] if len(parts) == 1 else list({e.path: e for part in parts for e in part}.values())
+            return joined(msgspec.msgpack.decode(listing))
     raise Unreadable("its listing is missing or damaged")
+
+
+def joined(listings: list[bytes]) -> list[Entry]:
+    parts = [decode_listing(part) for part in listings]
+    return parts[0] if len(parts) == 1 else list({entry.path: entry for part in parts for entry in part}.values())
 
 
 def is_settled(folder: Path) -> bool:
@@ -102,7 +109,7 @@ def damage(folder: Path) -> list[str]:
 def _differences(folder: Path, entries: list[Entry], thorough: bool) -> Iterator[str]:
     if files_folder(folder) == folder:
         entries = [entry for entry in entries if not _is_bytecode(entry.path)]
-    return differences(str(files_folder(folder)), entries, thorough)
+    return map(" ".join, differences(str(files_folder(folder)), entries, thorough))
 
 
 def _is_exempt(folder: Path, path: str) -> bool:

@@ -4,9 +4,12 @@ import errno
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from envlock.base import workers
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text, write_atomic
+from envlock.base.settings import settings_path
 from envlock.env.entrance import STATE_FOLDER, Entrance, fingerprint_of, stamp
 from envlock.env.prepare import entrance_for
 from envlock.env.spec import EnvSpec, env_spec
@@ -27,8 +30,9 @@ def realise(workspace: Workspace, place: Place, watched: dict[str, bytes] | None
     """
     store = workspace.site.store
     # With the answer from last time, a second checkout does not even parse its lock.
-    memo = workspace.memo("environment", place, host_glibc())
-    name = recall(store, memo, str)
+    memo = workspace.memo("environment", place, host_glibc(), workspace.site.settings.build.link_scripts)
+    outputs = workspace.project.environments[place.environment].outputs
+    name = None if outputs else recall(store, memo, str)
     if not name or not _is_present(workspace, name):
         pins = workspace.pins(place)
         _check_glibc(place, pins)
@@ -38,7 +42,7 @@ def realise(workspace: Workspace, place: Place, watched: dict[str, bytes] | None
             from envlock.env.realise import make
 
             make(workspace.site, spec)
-        if not any(wheel.content or wheel.direct_url for wheel in spec.wheels):
+        if not outputs and not any(wheel.content or wheel.direct_url for wheel in spec.wheels):
             remember(store, memo, name)
     links = workspace.project.root / STATE_FOLDER / "envs"
     with suppress(PermissionError):  # Another user's checkout can still be entered.
@@ -55,17 +59,24 @@ def realise(workspace: Workspace, place: Place, watched: dict[str, bytes] | None
 
 def _spec(workspace: Workspace, place: Place, pins: Pins, watched: dict[str, bytes]) -> EnvSpec:
     site, root = workspace.site, workspace.project.root
-    if not any(file.is_source for file in pins.pypi):
-        return env_spec(pins, str(root), {})
+    environment = workspace.project.environments[place.environment]
+    if not environment.outputs and not any(file.is_source for file in pins.pypi):
+        return replace(env_spec(pins, str(root), {}), link_scripts=site.settings.build.link_scripts)
     from envlock.build.backend import toolbox_of
+    from envlock.build.builder import Builder
+    from envlock.build.environments import spec_of
+    from envlock.build.plan import Plan
     from envlock.build.python_project import PythonProject
-    from envlock.build.runner import spec_of
 
     workers.start_processes()
     for file in pins.pypi:
         if file.is_local:
             watched |= {path: fingerprint_of(path) for path in PythonProject(site, file, root).watched_files()}
-    return spec_of(site, toolbox_of(site, workspace.read_lock(), place, root))
+    plan, builder = Plan(site, workspace.project, workspace.read_lock()), Builder(site)
+    steps = [step for name in environment.outputs for step in plan.outputs_for(name, environment.axes)]
+    watched |= {path: fingerprint_of(path) for path in plan.own_files(steps)}
+    builder.build(steps)
+    return spec_of(site, toolbox_of(site, workspace.read_lock(), place, root), map(builder.result, steps))
 
 
 def _is_present(workspace: Workspace, name: str) -> bool:
@@ -104,6 +115,7 @@ def prepare(workspace: Workspace, asked: str | None, mode: Mode = "update") -> E
         from envlock.env.gpus import TELLTALES
 
         watched |= {path: fingerprint_of(path) for path in TELLTALES}
+    watched[str(settings_path())] = fingerprint_of(str(settings_path()))
     texts = {project.path: project.text, project.lock_path: workspace.lock_text}
     with suppress(OSError):
         watched |= {str(path): fingerprint_of(str(path)) for path in texts}

@@ -35,8 +35,15 @@ def changed_projects(site: Site, project: Project, lock: Lock) -> dict[Place, st
 def resolve(site: Site, project: Project, old: Lock, update: Collection[str] | None) -> Lock:
     if update is not None and not update:
         old = Lock()
-    with resolver_for(site, project, {name.lower() for name in update or ()}) as resolver:
+    names = {name.lower() for name in update or ()}
+    packages = names - ({name.lower() for name in project.sources} - old.names())
+    with resolver_for(site, project, packages) as resolver:
         try:
-            return relock(resolver, project.requests(), old, changed_projects(site, project, old))
+            lock = relock(resolver, project.requests(), old, changed_projects(site, project, old))
         except Impossible as impossible:
             raise impossible.explained(project) from None
+    if not project.sources:
+        return Lock(lock.places)
+    from envlock.sources.declared import pin_sources
+
+    return Lock(lock.places, pin_sources(site, project, old, names))

@@ -63,16 +63,17 @@ class Workspace:
         return memo_name(self.lock_text, *inputs)
 
     def _current_memo(self) -> str:
-        return self.memo("current", sorted(self.project.requests().items()))
+        return self.memo("current", sorted(self.project.requests().items()), self.project.sources)
 
     def stale(self) -> dict[Place, str]:
         """Why each place's pins do not answer the manifest. Empty if the lock is current."""
         if recall(self.site.store, self._current_memo(), bool):
             return {}
-        from envlock.lockfile.freshness import stale_places
+        from envlock.lockfile.freshness import stale_places, stale_sources
 
         _check_specs(self.project)
         reasons = stale_places(self.project.requests(), self.read_lock())
+        reasons |= stale_sources(self.project.sources, self.read_lock())
         if not reasons and self.read_lock().has_local_projects():
             from envlock.workspace.resolving import changed_projects
 

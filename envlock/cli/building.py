@@ -1,0 +1,72 @@
+"""`build` and `fetch`."""
+
+import os
+import shutil
+import sys
+
+import click
+
+from envlock.base.errors import some
+from envlock.cli import options
+from envlock.cli.output import say, show, show_json
+from envlock.workspace import building
+from envlock.workspace.workspace import Workspace
+
+
+@click.command()
+@click.argument("outputs", metavar="[OUTPUT]...", nargs=-1)
+@click.option("--check", is_flag=True, help="Build again, and name the files that differ.")
+@click.option("--why", is_flag=True, help="Say what changed for each step that ran.")
+@click.option("--shell", "shell_in", metavar="STEP[:CELL]", help="Open a shell in a step, where it failed if it did.")
+@click.option("--log", "log_of", metavar="STEP[:CELL]", help="Print a step's log.")
+@options.lock_modes
+@options.as_json
+def build(
+    outputs: tuple[str, ...],
+    check: bool,
+    why: bool,
+    shell_in: str | None,
+    log_of: str | None,
+    locked: bool,
+    frozen: bool,
+    offline: bool,
+    as_json: bool,
+) -> int:
+    mode = options.mode_of(locked, frozen)
+    with Workspace(offline=offline) as workspace:
+        if shell_in:
+            from envlock.build.runner import enter
+
+            step, key, builder = building.find_step(workspace, shell_in, mode)
+            return enter(workspace.site, step, key, builder.needed(step))
+        if log_of:
+            with building.log_of(workspace, log_of, mode).open("rb") as log:
+                shutil.copyfileobj(log, sys.stdout.buffer)
+            return 0
+        done = building.build(workspace, outputs, mode, check)
+    for each in done.checks:
+        if each.status != "passed":
+            say(f"{each.name}{f' ({each.cell})' if each.cell else ''} was {each.status}")
+    statuses = [step.status for step in done.steps]
+    say("steps: " + ", ".join(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses)))
+    if as_json:
+        show_json(done)
+        return 0
+    for row in done.steps if why else ():
+        show(f"{row.name}{f' ({row.cell})' if row.cell else ''}: {row.status}; {some(row.why, 8) or 'nothing changed'}")
+    for output in done.outputs:
+        show(os.path.relpath(output.path))
+    return 0
+
+
+@click.command()
+@options.lock_modes
+@options.as_json
+def fetch(locked: bool, frozen: bool, offline: bool, as_json: bool) -> None:
+    from envlock.workspace import fetching
+
+    with Workspace(offline=offline) as workspace:
+        names = fetching.fetch(workspace, options.mode_of(locked, frozen))
+    say(f"the store has all {len(names)} files")
+    if as_json:
+        show_json({"steps": [], "outputs": [], "objects": names})

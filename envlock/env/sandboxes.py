@@ -1,0 +1,61 @@
+"""Picking the strongest sandbox that works on this machine."""
+
+import os
+import shutil
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from envlock import sandbox
+from envlock.base import host, report
+from envlock.base.errors import EnvlockError
+from envlock.base.settings import settings_path
+from envlock.env.spec import EnvSpec
+from envlock.lockfile.read import parse_lock
+from envlock.sandbox.bubblewrap import Bubblewrap
+from envlock.sandbox.jail import Sandbox, Unconfined
+from envlock.sandbox.landlock import Landlock
+from envlock.store import records
+from envlock.store.site import Site
+
+_choosing = threading.RLock()
+_chosen: dict[tuple[object, ...], Sandbox] = {}
+
+
+def own_bubblewrap(subdir: str) -> EnvSpec | None:
+    path = Path(sandbox.__file__).with_name("bubblewrap.lock")
+    places = parse_lock(path.read_text("utf-8"), path).places.values()
+    return next((EnvSpec(pins.conda, "/") for pins in places if pins.request.subdir == subdir), None)
+
+
+def choose_sandbox(site: Site, may_fetch: bool) -> Sandbox:
+    wanted = os.environ.get("ENVLOCK_SANDBOX") or site.settings.build.sandbox
+    if wanted == "none":
+        return Unconfined()
+    key = (id(site), site.store.top, wanted, may_fetch)
+    with _choosing:
+        if key not in _chosen:
+            found = next((each for each in _options(site, wanted, may_fetch) if each.works()), None)
+            if found is None:
+                lacking = "neither bubblewrap nor Landlock works" if wanted == "auto" else f"{wanted} does not work"
+                hint = f'to go unconfined, set ENVLOCK_SANDBOX=none, or [build] sandbox = "none" in {settings_path()}'
+                raise EnvlockError(f"cannot confine builds and link scripts: {lacking} here", hint)
+            _chosen[key] = found
+        return _chosen[key]
+
+
+def _options(site: Site, wanted: str, may_fetch: bool) -> Iterator[Bubblewrap | Landlock]:
+    from envlock.env.realise import realise
+
+    if wanted in ("auto", "bubblewrap"):
+        if program := shutil.which("bwrap"):
+            yield Bubblewrap(program)
+        spec = own_bubblewrap(host.subdir())
+        present = spec and records.is_whole(site.store.path(spec.name), look_for_edits=False)
+        if spec and (present or may_fetch or wanted != "auto" or not Landlock().works()):
+            try:
+                yield Bubblewrap(str(realise(site, spec) / "bin/bwrap"))
+            except EnvlockError as error:
+                report.warn(f"cannot get bubblewrap: {error.message}")
+    if wanted in ("auto", "landlock"):
+        yield Landlock()

@@ -1,0 +1,59 @@
+"""Confining with bubblewrap: no network, no home, and the same paths on every machine."""
+
+import os
+import subprocess
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from envlock.sandbox.jail import Jail, gpu_devices
+
+HOST_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
+_LIBC = ("ld-*", "libc.so.*", "libm.so.*", "libdl.so.*", "librt.so.*", "libpthread.so.*", "libutil.so.*")
+_LIBC_TOO = ("libresolv.so.*", "libnsl.so.1", "libanl.so.*", "libmvec.so.*", "libcrypt.so.1", "libnss_files.so.*")
+_ISOLATION = ["--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"]
+_ETC = Path(__file__).with_name("etc")
+
+
+@cache
+def _libc_files() -> list[str]:
+    """The one part of the host that conda's programs cannot do without."""
+    maps = Path("/proc/self/maps").read_text().splitlines()
+    folder = next(Path(line.split()[-1]).parent for line in maps if "/libc.so" in line or "/libc-" in line)
+    loaders = [*Path("/lib64").glob("ld*.so*"), *Path("/lib").glob("ld*.so*")]
+    files = {*loaders, *(path for pattern in (*_LIBC, *_LIBC_TOO) for path in folder.glob(pattern))}
+    return sorted(str(path) for path in files if path.exists())
+
+
+class Bubblewrap:
+    level, fixes_paths = "bubblewrap", True
+
+    def __init__(self, program: str) -> None:
+        self._program = program
+
+    def works(self) -> bool:
+        """Many systems forbid the user namespaces that it needs."""
+        with suppress(OSError):
+            trial = self.wrap(Jail("/", {}, {}, {}, host=True), ["/bin/sh", "-c", ":"])
+            return subprocess.run(trial, capture_output=True).returncode == 0
+        return False
+
+    def wrap(self, jail: Jail, command: list[str]) -> list[str]:
+        words = [self._program, *_ISOLATION, "--uid", "1000", "--gid", "1000", "--hostname", "envlock"]
+        words += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+        for path in HOST_FOLDERS if jail.host else [*_libc_files(), "/usr/lib/locale/C.utf8"]:
+            words += ["--ro-bind-try", path, path]
+        for name in ("passwd", "group", "hosts"):
+            words += ["--ro-bind", str(_ETC / name), f"/etc/{name}"]
+        if not jail.host:
+            words += ["--symlink", jail.tools, "/usr/bin"]
+            words += [word for name in ("sh", "bash") for word in ("--symlink", f"{jail.tools}/bash", f"/bin/{name}")]
+        for path in [*gpu_devices(), "/sys"] if jail.gpu else ():
+            words += ["--dev-bind-try" if path != "/sys" else "--ro-bind", path, path]
+        # Outer folders first, so that none hides another.
+        for inside in sorted(jail.readable | jail.writable, key=os.path.normpath):
+            bind = (
+                ["--bind", jail.writable[inside]] if inside in jail.writable else ["--ro-bind", jail.readable[inside]]
+            )
+            words += [*bind, inside]
+        return [*words, "--chdir", jail.folder, "--", *command]

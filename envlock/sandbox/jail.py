@@ -1,0 +1,72 @@
+"""What a confined command may see, and running one."""
+
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, NamedTuple, Protocol
+
+GPU_DEVICES = ("nvidia*", "kfd", "dri", "dxg")
+
+
+class Jail(NamedTuple):
+    """Folders are keyed by where the command sees them. Without fixed paths, that is where they are."""
+
+    folder: str
+    variables: dict[str, str]
+    readable: dict[str, str]
+    writable: dict[str, str]
+    tools: str = ""  # A folder that stands in for /usr/bin.
+    host: bool = False  # Show the host's programs and libraries too.
+    gpu: bool = False
+
+
+class Sandbox(Protocol):
+    level: str
+    fixes_paths: bool
+
+    def wrap(self, jail: Jail, command: list[str]) -> list[str]: ...
+
+
+class Unconfined:
+    level, fixes_paths = "none", False
+
+    def wrap(self, jail: Jail, command: list[str]) -> list[str]:
+        return command
+
+
+def run(sandbox: Sandbox, jail: Jail, command: list[str], log: IO[bytes]) -> int:
+    process = subprocess.Popen(
+        sandbox.wrap(jail, command),
+        cwd="/" if sandbox.fixes_paths else jail.folder,
+        env=jail.variables,
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        start_new_session=True,
+        umask=0o022,
+    )
+    _running.add(process.pid)
+    try:
+        return process.wait()
+    finally:
+        _running.discard(process.pid)
+        _end(process.pid)  # What it left in the background must not go on writing.
+
+
+def end_all() -> None:
+    for group in list(_running):
+        _end(group)
+
+
+def _end(group: int) -> None:
+    with suppress(OSError):
+        os.killpg(group, signal.SIGKILL)
+
+
+def gpu_devices() -> list[str]:
+    return [str(path) for pattern in GPU_DEVICES for path in Path("/dev").glob(pattern)]
+
+
+_running: set[int] = set()

@@ -1,0 +1,63 @@
+"""Sources that are one file with a hash: fetched by URL, or handed over by the user."""
+
+import re
+import tarfile
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from envlock.base.errors import EnvlockError
+from envlock.base.report import Advance
+from envlock.net.transfer import FetchError
+from envlock.net.urls import with_variable_mirrors
+from envlock.sources.archives import copy_archive
+from envlock.store.contents import copy_out
+from envlock.store.downloads import Artifact, WrongHash, fetch
+from envlock.store.listing import Entry
+from envlock.store.site import Site
+
+_ARCHIVE = re.compile(r"\.(tar(\.(gz|bz2|xz|zst))?|tgz|tbz2?|txz|zip)$")
+
+
+class Download(msgspec.Struct, frozen=True):
+    name: str
+    artifact: Artifact
+    extract: bool | None
+    manual_hint: str | None = None
+
+    def identity(self, site: Site) -> str:
+        return f"{self.artifact.id} {self.artifact.filename} {self.extract}"
+
+    def fetch(self, site: Site) -> list[str]:
+        self._get(site, lambda amount: None)
+        return [self.artifact.download]
+
+    def _get(self, site: Site, advance: Advance) -> Path:
+        urls = [site.client.credentials.learn(url) for url in with_variable_mirrors(list(self.artifact.urls))]
+        try:
+            return fetch(site, msgspec.structs.replace(self.artifact, urls=tuple(urls)), advance)
+        except FetchError as error:
+            if self.manual_hint is None or isinstance(error, WrongHash):
+                raise EnvlockError(f"source {self.name}: {error.message}", error.hint) from None
+            hashes = ", ".join(f"{name.replace('_', '-')} {value}" for name, value in self.artifact.hashes.items())
+            message = f"source {self.name} must be downloaded by hand, and the store has no file with {hashes}"
+            raise EnvlockError(message, f"{self.manual_hint}\nthen run `envlock store add FILE`".strip()) from None
+
+    def copy_to(self, site: Site, target: Path) -> None:
+        if self._is_archive(site):
+            copy_archive(site, self.artifact, lambda advance: self._get(site, advance), target)
+            return
+        path = self._get(site, lambda amount: None)
+        copy_out(path.parent, [Entry(path.name, "file")], target)
+        (target / self.artifact.filename).parent.mkdir(parents=True, exist_ok=True)
+        (target / path.name).rename(target / self.artifact.filename)
+
+    def _is_archive(self, site: Site) -> bool:
+        if self.extract is not None or "." in self.artifact.filename:
+            return bool(_ARCHIVE.search(self.artifact.filename)) if self.extract is None else self.extract
+        path = self._get(site, lambda amount: None)  # Its name says nothing.
+        with suppress(EOFError):
+            return zipfile.is_zipfile(path) or tarfile.is_tarfile(path)
+        return False

@@ -1,0 +1,174 @@
+"""`build`: from a lock to files in dist/."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from envlock.base import report
+from envlock.base.digest import key_of
+from envlock.base.errors import EnvlockError, did_you_mean, some
+from envlock.build.builder import Builder, Outcome, Status, Submit, in_order, keyed
+from envlock.build.dist import deliver
+from envlock.build.packing import NEEDS_DRIVER
+from envlock.build.plan import Plan
+from envlock.build.results import result_name
+from envlock.build.step import Step
+from envlock.env.entrance import STATE_FOLDER
+from envlock.store import records
+from envlock.store.contents import files_of, tree_name
+from envlock.store.memos import memo_name, recall, remember
+from envlock.store.roots import add_root
+from envlock.workspace.workspace import Mode, Workspace
+
+
+class StepReport(msgspec.Struct):
+    name: str
+    cell: str | None
+    key: str
+    status: Status
+    sandbox: str
+    why: list[str]
+
+
+class CheckReport(msgspec.Struct):
+    name: str
+    cell: str | None
+    status: str
+
+
+class OutputReport(msgspec.Struct):
+    path: str
+    sha256: str
+
+
+class BuildReport(msgspec.Struct):
+    steps: list[StepReport]
+    checks: list[CheckReport]
+    outputs: list[OutputReport]
+
+
+def plan_of(workspace: Workspace, mode: Mode, subdir: str = "") -> Plan:
+    workspace.ensure_lock(mode)
+    return Plan(workspace.site, workspace.project, workspace.read_lock(), subdir)
+
+
+def build(
+    workspace: Workspace,
+    outputs: Sequence[str] = (),
+    mode: Mode = "update",
+    check: bool = False,
+    submit: Submit | None = None,
+) -> BuildReport:
+    """With `check`, build everything once more and fail if any byte differs."""
+    plan, site, root = plan_of(workspace, mode), workspace.site, workspace.project.root
+    packings = plan.outputs(outputs)
+    steps = in_order([*(packing for packing, _ in packings), *([] if outputs else plan.steps())])
+    if not steps:
+        raise EnvlockError(
+            "there is nothing to build", "add [steps] and [outputs], or a [build-system] in pyproject.toml"
+        )
+    builder = Builder(site, submit)
+    builder.build(steps)
+    checks = _run_checks(builder, plan, steps, packings)
+    if check:
+        _rebuild(builder, steps)
+    delivered = deliver(site.store, root / "dist", [(step, builder.result(step)) for step, _ in packings])
+    held = [result_name(outcome.result.key) for outcome in builder.outcomes.values()]
+    add_root(
+        site.store, root / STATE_FOLDER / "roots" / f"build-{key_of(sorted(outputs), length=4)}", key_of(held), held
+    )
+    return BuildReport(
+        [_report(workspace, step, builder.outcomes[step]) for step in steps if step.is_declared],
+        checks,
+        [OutputReport(str(root / "dist" / path), each.sha256) for path, each in delivered.items() if each.sha256],
+    )
+
+
+def _run_checks(
+    builder: Builder, plan: Plan, steps: list[Step], packings: list[tuple[Step, list[Step]]]
+) -> list[CheckReport]:
+    checks = [check for step in steps if (check := plan.gpu_check(step))]
+    for packing, imports in packings:
+        needs_driver = (files_of(builder.site.store, builder.result(packing).content) / NEEDS_DRIVER).exists()
+        checks += [msgspec.structs.replace(each, gpu=True) if needs_driver else each for each in imports]
+    obstacles = {check: _gpu_obstacle(check) if check.gpu else "" for check in checks}
+    builder.build(check for check, obstacle in obstacles.items() if not obstacle)
+    return [CheckReport(c.name, c.cell or None, f"not run: {why}" if why else "passed") for c, why in obstacles.items()]
+
+
+def _gpu_obstacle(check: Step) -> str:
+    from envlock.env.gpus import detect
+
+    axes, gpus = check.toolbox.pins.request.axes, detect()
+    if not (gpus.nvidia or gpus.amd):
+        return "it needs a GPU, and this machine has none"
+    return gpus.obstacle(axes)
+
+
+def _report(workspace: Workspace, step: Step, outcome: Outcome) -> StepReport:
+    store = workspace.site.store
+    memo = memo_name("last inputs", bytes(workspace.project.root), step.name, step.cell)
+    before, now = recall(store, memo, dict[str, str]), outcome.inputs
+    why = []
+    if before != now:
+        remember(store, memo, now)
+        for label in sorted(now.keys() | before.keys()) if before else ():
+            if before and before.get(label) != now.get(label):
+                why.append(
+                    f"{label} {'was added' if label not in before else 'changed' if label in now else 'was removed'}"
+                )
+    if outcome.status == "built" and not why:
+        why = ["its output was no longer in the store" if before else "it had not been built here"]
+    return StepReport(step.name, step.cell or None, outcome.result.key, outcome.status, outcome.result.sandbox, why)
+
+
+def _rebuild(builder: Builder, steps: Iterable[Step]) -> None:
+    from envlock.base import host, workers
+    from envlock.build import runner
+
+    site = builder.site
+
+    def differing(step: Step) -> str:
+        first = builder.result(step)
+        with site.store.scratch() as log:
+            again = runner.run(site, step, first.key, builder.needed(step), log)
+        one, other = (
+            {e.path: (e.kind, e.content) for e in records.read_listing(site.store.path(tree_name(r.content)))}
+            for r in (first, again)
+        )
+        names = sorted(path for path in one.keys() | other.keys() if one.get(path) != other.get(path))
+        return f"  {step}: {some(names, 20)}" if names else ""
+
+    workers.start_processes()
+    if lines := list(filter(None, workers.in_threads(differing, steps, site.settings.build.jobs or host.cores()))):
+        hint = "look for times, random names or an unsorted order in these files"
+        raise EnvlockError("\n".join(["a second build gave other bytes:", *lines]), hint)
+    report.note("a second build gave the same bytes")
+
+
+def find_step(workspace: Workspace, address: str, mode: Mode) -> tuple[Step, str, Builder]:
+    """A step by `NAME` or `NAME:CELL`, with its needs built. Of several runs, one that failed comes first."""
+    plan = plan_of(workspace, mode)
+    steps = [
+        step for step in in_order([*plan.steps(), *(packing for packing, _ in plan.outputs())]) if step.is_declared
+    ]
+    matching = [step for step in steps if address in (step.name, step.address)]
+    if not matching:
+        known = [step.address for step in steps]
+        raise EnvlockError(
+            f"there is no step {address}", did_you_mean(address, known, f"the steps are {some(known, 12)}")
+        )
+    builder = Builder(workspace.site)
+    builder.build(other for step in matching for other in step.needs.values())
+    keys = {step: keyed(workspace.site, step, builder.needed(step))[0] for step in matching}
+    step = max(matching, key=lambda each: workspace.site.store.path(f"failed/{keys[each]}").exists())
+    return step, keys[step], builder
+
+
+def log_of(workspace: Workspace, address: str, mode: Mode) -> Path:
+    step, key, _ = find_step(workspace, address, mode)
+    for name in (f"logs/{key}", f"{result_name(key)}/files/log"):
+        if workspace.site.store.path(name).exists():
+            return workspace.site.store.path(name)
+    raise EnvlockError(f"{step} has not run with these inputs", "run `envlock build`")

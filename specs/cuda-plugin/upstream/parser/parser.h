@@ -1,0 +1,2 @@
+#include "third_party/tables/tables.h"
+#define PARSED_BIAS TABLE_BIAS

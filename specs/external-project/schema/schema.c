@@ -1,0 +1,1 @@
+const char *schema_name(void) { return "ours"; }

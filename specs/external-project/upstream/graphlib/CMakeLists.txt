@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.20)
+project(graph C)
+include(cmake/schema.cmake)
+add_library(graph SHARED graph.c)
+target_link_libraries(graph schema)
+set_target_properties(graph PROPERTIES DEBUG_POSTFIX _debug)
+install(TARGETS graph LIBRARY DESTINATION lib)

@@ -1,0 +1,1 @@
+const char *graph_backend(void) { return "bundled"; }

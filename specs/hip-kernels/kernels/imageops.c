@@ -1,0 +1,2 @@
+#include "imageops.h"
+const char *imageops_targets(void) { return TARGETS; }

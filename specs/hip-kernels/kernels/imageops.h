@@ -1,0 +1,2 @@
+#pragma once
+const char *imageops_targets(void);

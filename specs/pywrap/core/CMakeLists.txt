@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.20)
+project(core CXX)
+add_library(core SHARED core.cc)
+target_include_directories(core PRIVATE ../minirpc)
+install(TARGETS core LIBRARY DESTINATION paramserver)
+install(FILES core.h DESTINATION include)
+
+enable_testing()
+add_executable(core_test core_test.cc)
+target_link_libraries(core_test core)
+add_test(NAME frames COMMAND core_test)

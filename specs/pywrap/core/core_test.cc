@@ -1,0 +1,2 @@
+#include "core.h"
+int main() { return call("pull") == "[pull]" ? 0 : 1; }

@@ -1,0 +1,32 @@
+"""Helpers for tests of builds."""
+
+import zipfile
+from pathlib import Path
+
+
+def statuses(report):
+    return {step["name"] + (f":{step['cell']}" if step["cell"] else ""): step["status"] for step in report["steps"]}
+
+
+def built(report):
+    return sorted(name for name, status in statuses(report).items() if status == "built")
+
+
+def hashes(report):
+    return {Path(output["path"]).name: output["sha256"] for output in report["outputs"]}
+
+
+def members(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def copying(source, body):
+    """A manifest whose one output is a copy of a source."""
+    step = f"[steps.copy]\nsources = ['{source}']\nscript = 'cp -a {source}/. $OUT'\n"
+    return f"{body}\n{step}[outputs.out]\nkind = 'files'\nsteps = ['copy']\n"
+
+
+def delivered(project, output="out"):
+    top = project.folder / "dist" / output
+    return {str(path.relative_to(top)): path.read_text() for path in top.rglob("*") if path.is_file()}
