@@ -113,7 +113,7 @@ def drop_root_powers():
     """Empty the bounding set, so that the timed programs obey file modes as a user's do."""
     import ctypes
 
-    for capability in range(64):
+    for capability in set(range(64)) - {31}:  # Root needs CAP_SETFCAP to enter a user namespace.
         ctypes.CDLL(None).prctl(24, capability, 0, 0, 0)  # PR_CAPBSET_DROP
 
 

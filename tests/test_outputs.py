@@ -134,7 +134,7 @@ BACKENDS = {
     "setuptools": (
         "setuptools.build_meta",
         "setup.py",
-        "import setuptools as s; s.setup(name='fast', version='1.0', ext_modules=[s.Extension('fast', ['m.c'])])",
+        "import setuptools as s\ns.setup(name='fast', version='1.0', ext_modules=[s.Extension('fast', ['m.c'])])",
     ),
     "scikit-build-core": (
         "scikit_build_core.build",
@@ -145,7 +145,8 @@ BACKENDS = {
     "meson-python": (
         "mesonpy",
         "meson.build",
-        "project('fast', 'c')\nimport('python').find_installation(pure: false).extension_module('fast', 'm.c', install: true)",
+        "project('fast', 'c')\n"
+        "import('python').find_installation(pure: false).extension_module('fast', 'm.c', install: true)",
     ),
 }
 

@@ -82,7 +82,8 @@ def test_submodules_can_be_replaced_by_other_sources(real, tmp_path):
     for path in ("kept", "swapped"):
         git(tmp_path / "outer", "submodule", "add", "../inner", path)
     commit(tmp_path / "outer", tag="v1"), real.file("mine/m", "mine")
-    source = f"[sources.g]\ngit = '{tmp_path}/outer'\ntag = 'v1'\nsubmodules = {{ swapped = 'mine' }}\n[sources.mine]\npath = 'mine'"
+    source = f"[sources.g]\ngit = '{tmp_path}/outer'\ntag = 'v1'\n"
+    source += "submodules = { swapped = 'mine' }\n[sources.mine]\npath = 'mine'"
     real.write(copying("g", source)).run("build")
     assert delivered(real).keys() == {".gitmodules", "o", "kept/i", "swapped/m"}
 

@@ -62,8 +62,9 @@ def test_steps_run_side_by_side(real):
 def test_a_step_is_confined(real, serve, tmp_path, sandbox):
     secret, server = real.file("secret", "s"), serve(tmp_path)
     script = f"""
-    for attempt in "cat {secret}" "ls {real.home}" "touch {tmp_path}/new" "touch $CONDA_PREFIX/new" "cat /etc/debian_version" \\
-        "exec 3<>/dev/tcp/127.0.0.1/{server.server_port}" "exec 3<>/dev/udp/127.0.0.1/9; echo >&3; echo >&3"; do
+    for attempt in "cat {secret}" "ls {real.home}" "touch {tmp_path}/new" "touch $CONDA_PREFIX/new" \\
+        "cat /etc/debian_version" "exec 3<>/dev/tcp/127.0.0.1/{server.server_port}" \\
+        "exec 3<>/dev/udp/127.0.0.1/{server.server_port}; echo >&3; sleep 1; echo >&3"; do
         if (eval "$attempt"); then echo "$attempt" >> $OUT/escapes; fi
     done
     echo "$LEAK $SOURCE_DATE_EPOCH" > $OUT/seen"""
@@ -127,7 +128,8 @@ def test_a_toolchains_fingerprint_is_in_the_key(real, tmp_path):
 
 
 def test_two_steps_cannot_write_one_path_differently(real):
-    steps = "[steps.a]\nscript = 'echo 1 > $OUT/same; echo a > $OUT/f'\n[steps.b]\nscript = 'echo 1 > $OUT/same; echo b > $OUT/f'\n"
+    steps = "[steps.a]\nscript = 'echo 1 > $OUT/same; echo a > $OUT/f'\n"
+    steps += "[steps.b]\nscript = 'echo 1 > $OUT/same; echo b > $OUT/f'\n"
     real.write(steps + "[outputs.out]\nkind = 'files'\nsteps = ['a', 'b']").run("lock")
     assert "a and b both write f" in real.fails("build")
     real.write(steps + "[outputs.out]\nkind = 'files'\nsteps = ['a', 'b']\nexclude = ['f']").run("build")

@@ -14,8 +14,11 @@ _PASSED_ON = ("PATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "https_proxy", "HTTPS_PRO
 
 
 def as_plain_user():
-    """Root ignores file modes, and users are not root: this prefix takes that power away."""
-    return [shutil.which("setpriv"), "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+    """Root ignores file modes, and users are not root: this prefix takes that power away.
+
+    It leaves the one power that root needs to enter a user namespace, which any user may.
+    """
+    return [shutil.which("setpriv"), "--bounding-set=-all,+setfcap", "--inh-caps=-all"] if os.geteuid() == 0 else []
 
 
 class Project:
