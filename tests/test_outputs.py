@@ -72,7 +72,7 @@ python = ["3.12"]
 path = "src"
 [steps.files]
 sources = ["src"]
-script = "mkdir $OUT/bin; cp src/hello.py $OUT; printf '#!/bin/sh\\\\necho %s' $OUT > $OUT/bin/where; chmod +x $OUT/bin/where"
+script = "mkdir $OUT/bin; cp src/* $OUT; printf '#!/bin/sh\\\\necho %s' $OUT > $OUT/bin/where; chmod +x $OUT/bin/*"
 [outputs.hello]
 kind = "wheel"
 version = "1.0"

@@ -40,6 +40,7 @@ def test_a_wrong_hash_shows_both_and_stores_nothing(project, server):
     message = project.fails("fetch")
     assert "0" * 64 in message and hashlib.sha256(ARCHIVE).hexdigest() in message
     assert not project.objects("downloads")
+    project.write(f"[sources.lib]\nurl = '{server.url}/lib.tar.gz'").run("fetch")
 
 
 def test_patches_and_overlays_apply_to_a_clean_copy(real, server):

@@ -63,7 +63,7 @@ def test_a_step_is_confined(real, serve, tmp_path, sandbox):
     secret, server = real.file("secret", "s"), serve(tmp_path)
     script = f"""
     for attempt in "cat {secret}" "ls {real.home}" "touch {tmp_path}/new" "touch $CONDA_PREFIX/new" \\
-        "cat /etc/debian_version" "exec 3<>/dev/tcp/127.0.0.1/{server.server_port}" \\
+        "cat /etc/debian_version" "/usr/bin/perl -e 1" "exec 3<>/dev/tcp/127.0.0.1/{server.server_port}" \\
         "exec 3<>/dev/udp/127.0.0.1/{server.server_port}; echo >&3; sleep 1; echo >&3"; do
         if (eval "$attempt"); then echo "$attempt" >> $OUT/escapes; fi
     done

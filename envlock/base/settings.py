@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import replace
+
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
 from envlock.base.schema import Table, convert, parse_toml
@@ -38,9 +40,11 @@ def settings_path() -> Path:
 
 def load_settings() -> Settings:
     path = settings_path()
-    if not os.path.exists(path) and not os.environ.get("ENVLOCK_CONFIG"):
-        return Settings()
-    settings = convert(parse_toml(read_text(path), str(path)), Settings, str(path))
+    present = os.path.exists(path) or os.environ.get("ENVLOCK_CONFIG")
+    settings = convert(parse_toml(read_text(path), str(path)), Settings, str(path)) if present else Settings()
+    if sandbox := os.environ.get("ENVLOCK_SANDBOX"):
+        checked = convert({"sandbox": sandbox}, Build, "ENVLOCK_SANDBOX").sandbox
+        settings = replace(settings, build=replace(settings.build, sandbox=checked))
     network = settings.network
     if network.timeout < 1 or network.connections < 1 or min(network.retries, settings.build.jobs) < 0:
         raise EnvlockError(f"{path}: timeout and connections start at 1, and retries and jobs at 0")

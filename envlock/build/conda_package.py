@@ -120,8 +120,9 @@ def _rules(folder: Path) -> list[PathRule]:
 
 def _tar(folder: Path, target: Path) -> None:
     def neutral(member: tarfile.TarInfo) -> tarfile.TarInfo:
-        mode = 0o755 if member.mode & 0o100 else 0o644
-        return member.replace(mtime=FIXED_TIME, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
+        member.mode, member.mtime = 0o755 if member.mode & 0o100 else 0o644, FIXED_TIME
+        member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
+        return member
 
     with zstandard.open(target, "wb") as stream, tarfile.open(fileobj=stream, mode="w|") as archive:
         for name, child in walk(str(folder)):

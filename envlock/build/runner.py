@@ -41,6 +41,8 @@ def run(site: Site, step: Step, key: str, needed: Mapping[str, Result], log: Pat
             sandbox = choose_sandbox(site, may_fetch=True)
             workshop = _workshop(site, step, sandbox, top, needed)
             report.note(f"building {step}")
+            if workshop.uses_host and not (step.host or step.gpu):
+                report.warn("the channels have no bash, so steps see the host's programs")
             workshop.lay_out(site)
             _run_scripts(site, step, key, sandbox, workshop, top, log)
             if step.installs_to:

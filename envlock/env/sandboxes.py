@@ -1,6 +1,5 @@
 """Picking the strongest sandbox that works on this machine."""
 
-import os
 import shutil
 import threading
 from collections.abc import Iterator
@@ -29,7 +28,7 @@ def own_bubblewrap(subdir: str) -> EnvSpec | None:
 
 
 def choose_sandbox(site: Site, may_fetch: bool) -> Sandbox:
-    wanted = os.environ.get("ENVLOCK_SANDBOX") or site.settings.build.sandbox
+    wanted = site.settings.build.sandbox
     if wanted == "none":
         return Unconfined()
     key = (id(site), site.store.top, wanted, may_fetch)

@@ -12,6 +12,7 @@ from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.base.files import inner_path
 from envlock.project.build_schema import OutputTable, SourceTable
 from envlock.project.matrix import Axes, Cell, cell_name
+from envlock.project.platforms import SUBDIRS
 from envlock.project.schema import Manifest, StepTable
 
 MAX_RUNS = 10_000
@@ -174,10 +175,12 @@ def _check_source(key: str, source: SourceTable) -> None:
 def _check_output(key: str, output: OutputTable, manifest: Manifest) -> None:
     workspace = manifest.workspace or manifest.project
     version = output.version or (workspace and workspace.version)
+    if output.kind == "files" and (output.name or key.partition(".")[2]) in ("simple", "noarch", *SUBDIRS):
+        raise EnvlockError(f"{key}: dist/ uses a folder of this name for its index", "give it another name")
     if not output.steps:
         raise EnvlockError(f"{key}.steps: name the steps whose files it holds")
     if output.kind != "files" and not re.fullmatch(r"\d[\w.!]*", version or "", re.ASCII):
-        raise EnvlockError(f'{key}.version: it needs one, such as "1.0"')
+        raise EnvlockError(f'{key}.version: it needs one with no hyphen, such as "1.0" or "1.0rc1"')
     if output.kind != "wheel" and (output.no_bundle or output.scripts or output.imports):
         raise EnvlockError(f"{key}: no-bundle, scripts and imports are for wheels")
     texts = [

@@ -13,6 +13,7 @@ class SourcePin(Table, frozen=True):
     git: str = ""
     ref: str = ""
     submodules: dict[str, str] | bool = True  # Another address for a path, or "" to leave it empty.
+    first_seen: bool = False  # The manifest gave no hash, so this is that of the file first fetched.
     commit: str = ""
     content: str = ""
     sha256: Hex64 | None = None
@@ -46,7 +47,9 @@ def source_requests(sources: dict[str, SourceTable]) -> dict[str, SourcePin]:
 
 def _asked(source: SourceTable, sources: dict[str, SourceTable]) -> SourcePin:
     if not source.git:
-        return SourcePin(url=without_secrets(next(iter(source.urls), "manual")), **source.hashes)  # type: ignore[arg-type]
+        return SourcePin(
+            url=without_secrets(next(iter(source.urls), "manual")), first_seen=not source.hashes, **source.hashes
+        )  # type: ignore[arg-type]
     submodules = source.submodules
     if isinstance(submodules, dict):
         whole = grafted(source, sources)

@@ -68,7 +68,7 @@ class Resolver:
             getattr(each.request, rule) == getattr(request, rule) for each in previous for rule in _CONDA_RULES
         )
         single = len({file.name for file in conda}) == len(conda) and len({file.name for file in pypi}) == len(pypi)
-        if reuse and same_rules and single:
+        if reuse and same_rules and single and (previous or not request.optional):
             kept = trimmed(Pins(request, tuple(conda), tuple(pypi)))
             if not any(faults(kept)):
                 return kept

@@ -40,7 +40,9 @@ class Download(msgspec.Struct, frozen=True):
             return fetch(site, msgspec.structs.replace(self.artifact, urls=tuple(urls)), advance)
         except FetchError as error:
             if self.manual_hint is None or isinstance(error, WrongHash):
-                raise EnvlockError(f"source {self.name}: {error.message}", error.hint) from None
+                again = f"if the file is right, change its hash, or run `envlock lock --update {self.name}`"
+                hint = again if isinstance(error, WrongHash) else error.hint
+                raise EnvlockError(f"source {self.name}: {error.message}", hint) from None
             hashes = ", ".join(f"{name.replace('_', '-')} {value}" for name, value in self.artifact.hashes.items())
             message = f"source {self.name} must be downloaded by hand, and the store has no file with {hashes}"
             raise EnvlockError(message, f"{self.manual_hint}\nthen run `envlock store add FILE`".strip()) from None

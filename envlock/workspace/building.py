@@ -138,7 +138,8 @@ def _rebuild(builder: Builder, steps: Iterable[Step]) -> None:
             for r in (first, again)
         )
         names = sorted(path for path in one.keys() | other.keys() if one.get(path) != other.get(path))
-        return f"  {step}: {some(names, 20)}" if names else ""
+        levels = f" (first under {first.sandbox}, now under {again.sandbox})" * (first.sandbox != again.sandbox)
+        return f"  {step}: {some(names, 20)}{levels}" if names else ""
 
     workers.start_processes()
     if lines := list(filter(None, workers.in_threads(differing, steps, site.settings.build.jobs or host.cores()))):
