@@ -139,7 +139,8 @@ BACKENDS = {
     "scikit-build-core": (
         "scikit_build_core.build",
         "CMakeLists.txt",
-        "cmake_minimum_required(VERSION 3.20)\nproject(fast C)\nfind_package(Python REQUIRED COMPONENTS Development.Module)\n"
+        "cmake_minimum_required(VERSION 3.20)\nproject(fast C)\n"
+        "find_package(Python REQUIRED COMPONENTS Development.Module)\n"
         "python_add_library(fast MODULE m.c WITH_SOABI)\ninstall(TARGETS fast DESTINATION .)",
     ),
     "meson-python": (

@@ -70,7 +70,10 @@ def test_hip_kernels(spec, tools, tmp_path):
         project.folder / "dist",
     ]
     subprocess.run(
-        [*command, "--no-deps", "imageops", "imageops-devel"], env=project.variables, check=True, capture_output=True
+        [*command, "-c", "conda-forge", "--no-deps", "imageops", "imageops-devel"],
+        env=project.variables,
+        check=True,
+        capture_output=True,
     )
     assert (tmp_path / "m/lib/libimageops.so").resolve().name == "libimageops.so.1"
     flags = {

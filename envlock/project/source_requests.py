@@ -47,9 +47,8 @@ def source_requests(sources: dict[str, SourceTable]) -> dict[str, SourcePin]:
 
 def _asked(source: SourceTable, sources: dict[str, SourceTable]) -> SourcePin:
     if not source.git:
-        return SourcePin(
-            url=without_secrets(next(iter(source.urls), "manual")), first_seen=not source.hashes, **source.hashes
-        )  # type: ignore[arg-type]
+        url, hashes = without_secrets(next(iter(source.urls), "manual")), source.hashes
+        return SourcePin(url, first_seen=not hashes, sha256=hashes.get("sha256"), sha3_512=hashes.get("sha3_512"))
     submodules = source.submodules
     if isinstance(submodules, dict):
         whole = grafted(source, sources)
