@@ -61,12 +61,14 @@ def edit(path):
 
 def run(bench):
     folder, steps = wheel_project(bench), bench.scratch / "store/v1/steps"
-    cells = "".join(f'[environments.py{v.replace(".", "")}]\ndependencies.python = "{v}.*"\n' for v in PYTHONS)
+    names = {f"py{version.replace('.', '')}": version for version in PYTHONS}
+    cells = "".join(f'[feature.{name}.dependencies]\npython = "{v}.*"\n' for name, v in names.items())
+    cells += "[environments]\n" + "".join(f'{name} = ["{name}"]\n' for name in names)
     bench.project("wheels", f'{HEAD}[dependencies]\ngxx_linux-64 = "13.*"\n{cells}')
     (folder / "full.sh").write_text(FULL_BUILD)
     installer = bench.pixi(folder, "install", "--all")
     installer.seconds()
-    loop = " && ".join(f'"$0" run -e py{v.replace(".", "")} bash full.sh {v}' for v in PYTHONS)
+    loop = " && ".join(f'"$0" run -e {name} bash full.sh {version}' for name, version in names.items())
     theirs = Side("pixi", ["sh", "-c", loop, installer.command[0]], folder, installer.variables)
     bench.envlock(folder, "build").seconds()
     bench.compare("build four wheels", bench.envlock(folder, "build", before=removing(steps)), theirs, slow=True)

@@ -2,9 +2,10 @@
 
 import os
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from envlock.base.errors import EnvlockError
 
@@ -28,14 +29,18 @@ def _scratch_beside(path: Path) -> Path:
     return path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}.tmp")
 
 
-def write_atomic(path: Path, *parts: bytes | Iterable[bytes], mode: int | None = None, durable: bool = True) -> None:
-    """Replace a file in one step, keeping its mode and any link that leads to it."""
-    path = Path(os.path.realpath(path))
+@contextmanager
+def replacing(path: Path, mode: int | None = None, durable: bool = True, follow: bool = True) -> Iterator[IO[bytes]]:
+    """Replace a file in one step, keeping its mode and, with `follow`, any link that leads to it."""
+    if follow and path.exists() and not path.is_file():  # Such as /dev/stdout.
+        with path.open("wb") as stream:
+            yield stream
+        return
+    path = Path(os.path.realpath(path)) if follow else path
     scratch = _scratch_beside(path)
     try:
-        with scratch.open("wb") as file:
-            for part in parts:
-                file.writelines([part] if isinstance(part, bytes) else part)
+        with scratch.open("xb") as file:
+            yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
@@ -44,8 +49,21 @@ def write_atomic(path: Path, *parts: bytes | Iterable[bytes], mode: int | None =
         elif path.exists():
             shutil.copymode(path, scratch)
         scratch.replace(path)
+    except OSError as error:
+        raise (
+            OSError(error.errno, error.strerror, str(path)) if error.filename in (None, str(scratch)) else error
+        ) from None
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def write_atomic(
+    path: Path, *parts: bytes | Iterable[bytes], mode: int | None = None, durable: bool = True, follow: bool = True
+) -> None:
+    with replacing(path, mode, durable, follow) as file:
+        for part in parts:
+            file.writelines([part] if isinstance(part, bytes) else part)
 
 
 def symlink_atomic(link: Path, target: str) -> None:

@@ -93,6 +93,8 @@ def _mismatch(data: object, options: tuple[Any, ...]) -> tuple[str, str]:
         elif name := names.get(type(option).__name__.removesuffix("Type")):
             wanted.append(name)
     found = "a table" if isinstance(data, dict) else "a list" if isinstance(data, list) else repr(data)[:80]
+    if isinstance(data, str) and "PRIVATE KEY" in data:
+        found = "a secret key"
     hint = ""
     if "text" in wanted and isinstance(data, int | float) and not isinstance(data, bool):
         found = f"the number {data}"

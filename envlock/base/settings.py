@@ -2,8 +2,9 @@
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
+import msgspec
 from msgspec.structs import replace
 
 from envlock.base.errors import EnvlockError
@@ -23,11 +24,27 @@ class Build(Table, frozen=True):
     jobs: int = 0  # 0 is one for each core.
 
 
+PublicKey = Annotated[str, msgspec.Meta(pattern=r"^ed25519:[A-Za-z0-9+/]{43}=\Z")]
+
+
+class CacheTable(Table, frozen=True):
+    """In a manifest or in settings. With no address, it only says whose outputs to trust."""
+
+    url: str = ""
+    trusted_keys: list[PublicKey] = []
+    push: bool = False
+    token: str = ""
+    endpoint: str = ""
+    region: str = ""
+
+
 class Settings(Table, frozen=True):
     mirrors: dict[str, str | list[str]] = {}
     tokens: dict[str, str] = {}
     network: Network = Network()
     build: Build = Build()
+    caches: dict[str, CacheTable] = {}
+    signing_key: str = ""
 
 
 def settings_path() -> Path:

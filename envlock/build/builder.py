@@ -1,5 +1,6 @@
-"""Running a graph of steps: only those whose keys are new, and side by side."""
+"""Running a graph of steps: only those that no store or cache has, and side by side."""
 
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -7,12 +8,17 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from envlock.base import host, workers
 from envlock.build.results import Result, result_name, store_result, stored_result
 from envlock.build.step import Step, inputs_of, step_key
+from envlock.store.contents import obtain_content
 from envlock.store.site import Site
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
 Status = Literal["built", "stored", "cached"]
+Needed = Mapping[str, Result]
+# Runs a step somewhere else and gives its result, or None if it has to run here.
+Elsewhere = Callable[[Step, str, Needed], Result | None]
+_MOST_AT_ONCE = 256
 
 
 class Outcome(NamedTuple):
@@ -21,35 +27,16 @@ class Outcome(NamedTuple):
     inputs: dict[str, str]
 
 
-Needed = Mapping[str, Result]
-Submit = Callable[[Step, Needed], "Future[Outcome]"]
+class ContentLost(Exception):
+    """A result is known, but no store or cache has its files."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
 
 
 def keyed(site: Site, step: Step, needed: Needed) -> tuple[str, dict[str, str]]:
     inputs = inputs_of(site, step, {name: result.content for name, result in needed.items()})
     return step_key(inputs), inputs
-
-
-def look_up(site: Site, step: Step, needed: Needed) -> Outcome | None:
-    key, inputs = keyed(site, step, needed)
-    result = stored_result(site.store, key)
-    return Outcome(result, "stored", inputs) if result else None
-
-
-def attempt(site: Site, step: Step, needed: Needed) -> Outcome:
-    key, inputs = keyed(site, step, needed)
-    with site.store.lock(result_name(key)):
-        if outcome := look_up(site, step, needed):
-            return outcome
-        from envlock.build import runner
-
-        log = site.store.path(f"logs/{key}")
-        site.store.lease()
-        result = runner.run(site, step, key, needed, log)
-        store_result(site.store, result, log)
-        site.store.discard(f"failed/{key}")
-        log.unlink(missing_ok=True)
-    return Outcome(result, "built", inputs)
 
 
 def in_order(steps: Iterable[Step]) -> list[Step]:
@@ -63,52 +50,134 @@ def in_order(steps: Iterable[Step]) -> list[Step]:
     return list(TopologicalSorter(graph).static_order())
 
 
+def obtain(site: Site, results: Iterable[Result]) -> None:
+    listed = list(results)
+    for result, found in zip(
+        listed, workers.in_threads(lambda r: obtain_content(site, r.content), listed), strict=True
+    ):
+        if not found:
+            raise ContentLost(result)
+
+
 class Builder:
-    def __init__(self, site: Site, submit: Submit | None = None) -> None:
-        self.site, self._submit = site, submit
+    """Keys need only the digests of outputs, so files are fetched just for what must run or be delivered."""
+
+    def __init__(self, site: Site, elsewhere: Elsewhere | None = None) -> None:
+        self.site, self._elsewhere = site, elsewhere
         self.outcomes: dict[Step, Outcome] = {}
+        self._lost: set[Result] = set()
+        self._cores = threading.BoundedSemaphore(site.settings.build.jobs or host.cores())
+        self._stopped = False
 
     def needed(self, step: Step) -> dict[str, Result]:
         return {name: self.outcomes[other].result for name, other in step.needs.items()}
 
     def result(self, step: Step) -> Result:
+        """With its files in the store."""
         self.build([step])
         return self.outcomes[step].result
 
-    def build(self, steps: Iterable[Step]) -> None:
-        ordered = [step for step in in_order(steps) if step not in self.outcomes]
-        # A build with nothing to do ends here, before any thread or process is started.
+    def look_up(self, steps: Iterable[Step]) -> list[Step]:
+        """Take what this store knows, and give the steps that are left."""
+        ordered = in_order(steps)
         for step in ordered:
-            if self._is_ready(step) and (outcome := look_up(self.site, step, self.needed(step))):
-                self.outcomes[step] = outcome
-        if waiting := [step for step in ordered if step not in self.outcomes]:
-            self._run(waiting)
+            if step not in self.outcomes and all(other in self.outcomes for other in step.needs.values()):
+                key, inputs = keyed(self.site, step, self.needed(step))
+                if (result := stored_result(self.site, key)) and result not in self._lost:
+                    self.outcomes[step] = Outcome(result, "stored", inputs)
+        return [step for step in ordered if step not in self.outcomes]
 
-    def _is_ready(self, step: Step) -> bool:
-        return all(other in self.outcomes for other in step.needs.values())
+    def build(self, steps: Iterable[Step], wanted: Iterable[Step] | None = None) -> None:
+        """Afterwards the store has the files of `wanted`, which by default is `steps`."""
+        steps = list(steps)
+        wanted = steps if wanted is None else list(wanted)
+        while True:
+            try:
+                # A build with nothing to do starts no thread or process.
+                if waiting := self.look_up(steps):
+                    self._run(waiting)
+                return obtain(self.site, (self.outcomes[step].result for step in wanted))
+            except ContentLost as lost:
+                self._forget(lost.result)
+
+    def _forget(self, result: Result) -> None:
+        """Built again, it may come out otherwise, so what follows it is keyed afresh."""
+        self._lost.add(result)
+        self.site.store.discard(result_name(result.key))
+        for step in in_order(list(self.outcomes)):
+            if self.outcomes[step].result == result or not all(other in self.outcomes for other in step.needs.values()):
+                del self.outcomes[step]
+
+    def _attempt(self, step: Step, needed: Needed) -> Outcome:
+        site = self.site
+        key, inputs = keyed(site, step, needed)
+        with site.store.lock(result_name(key)):
+            if result := stored_result(site, key):
+                return Outcome(result, "stored", inputs)
+            shareable = not (step.in_place or step.gpu or step.host)
+            if (
+                shareable
+                and site.substitutes
+                and (result := site.substitutes.get_claim(key))
+                and result not in self._lost
+            ):
+                store_result(site.store, result)
+                return Outcome(result, "cached", inputs)
+            log = site.store.path(f"logs/{key}")
+            site.store.lease()
+            result = (self._elsewhere and self._elsewhere(step, key, needed)) or self._run_here(step, key, needed)
+            store_result(site.store, result, log)
+            site.store.discard(f"failed/{key}")
+            log.unlink(missing_ok=True)
+        self._lost.discard(result)
+        return Outcome(result, "built", inputs)
+
+    def _run_here(self, step: Step, key: str, needed: Needed) -> Result:
+        from concurrent.futures import CancelledError
+
+        from envlock.build import runner
+
+        obtain(self.site, needed.values())
+        with self._cores:
+            if self._stopped:
+                raise CancelledError
+            try:
+                return runner.run(self.site, step, key, needed, self.site.store.path(f"logs/{key}"))
+            except Exception:
+                self._stopped = True
+                raise
 
     def _run(self, steps: list[Step]) -> None:
-        from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+        from concurrent.futures import FIRST_COMPLETED, CancelledError, ThreadPoolExecutor, wait
 
         from envlock.sandbox.jail import end_all
 
         workers.start_processes()
         sorter = TopologicalSorter({s: [n for n in s.needs.values() if n not in self.outcomes] for s in steps})
         sorter.prepare()
-        threads = ThreadPoolExecutor(self.site.settings.build.jobs or host.cores())
-        submit = self._submit or (lambda step, needed: threads.submit(attempt, self.site, step, needed))
+        threads = ThreadPoolExecutor(
+            _MOST_AT_ONCE if self._elsewhere else self.site.settings.network.connections + host.cores()
+        )
         running: dict[Future[Outcome], Step] = {}
+        failures: list[BaseException] = []
+        self._stopped = False
         try:
-            while sorter.is_active():
-                running |= {submit(step, self.needed(step)): step for step in sorter.get_ready()}
+            # After a failure, steps that have begun finish, so that their work is kept.
+            while running or (sorter.is_active() and not failures):
+                ready = () if failures else sorter.get_ready()
+                running |= {threads.submit(self._attempt, step, self.needed(step)): step for step in ready}
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
-                    self.outcomes[running[future]] = future.result()
-                    sorter.done(running.pop(future))
+                    step = running.pop(future)
+                    if failure := future.exception():
+                        failures.append(failure)
+                    else:
+                        self.outcomes[step] = future.result()
+                        sorter.done(step)
         except KeyboardInterrupt:
-            threads.shutdown(wait=False, cancel_futures=True)
+            self._stopped = True
             end_all()
             raise
-        except Exception:
-            threads.shutdown(cancel_futures=True)  # Steps that have begun finish, so their work is kept.
-            raise
-        threads.shutdown()
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+        if failures:
+            raise min(failures, key=lambda failure: isinstance(failure, CancelledError | ContentLost))

@@ -77,9 +77,7 @@ def _copy(folder: Path, entry: Entry, dist: Path, output: str) -> Delivered:
     if entry.kind == "link":
         symlink_atomic(target, entry.target)
     else:
-        if target.is_symlink():
-            target.unlink()
-        write_atomic(target, read_chunks(source), mode=0o755 if entry.kind == "program" else 0o644)
+        write_atomic(target, read_chunks(source), mode=0o755 if entry.kind == "program" else 0o644, follow=False)
     record = (folder / CONDA_RECORD).read_bytes() if (folder / CONDA_RECORD).exists() else b"null"
     sha256 = hashes_of(source)["sha256"] if source.is_file() else ""
     return Delivered(output, entry.content.hex(), sha256, _mark(target), msgspec.Raw(record))

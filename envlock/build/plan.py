@@ -127,6 +127,14 @@ class Plan:
                 found.append((self._packing(run), imports))
         return found
 
+    def private_steps(self) -> set[Step]:
+        """Each private output, its steps, and what only such outputs need."""
+        private = [name for name, table in self._manifest.outputs.items() if table.private]
+        packings = [step for step, _ in self.outputs(private)] if private else []
+        public = in_order(step for step, _ in self.outputs() if step not in packings) if private else []
+        parts = {part for step in packings for name, part in step.needs.items() if not name.startswith("(")}
+        return (set(in_order(packings)) - set(public)) | parts
+
     def outputs_for(self, name: str, axes: Axes, own: Axes | None = None) -> list[Step]:
         """What an environment at a point of the matrix installs for an output."""
         assert self._builds is not None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from envlock.base import report
 from envlock.base.errors import EnvlockError
+from envlock.build.builder import Builder
 from envlock.build.environments import spec_of
 from envlock.build.results import Result
 from envlock.build.step import Step
@@ -52,7 +53,12 @@ def run(site: Site, step: Step, key: str, needed: Mapping[str, Result], log: Pat
             level = "none" if _weakest(needed) == "none" else sandbox.level
             host = workshop.uses_host or any(result.host for result in needed.values())
         content = add_tree(store, f"the output of {step}", lambda writer: write_folder(writer, top / "out"))
-    return Result(key, content, level, host)
+    # A package in its environment is keyed by how it is built, so the trust that it took must be passed on.
+    builder = Builder(site)
+    builder.look_up(step.toolbox.builds.values())
+    upstream = [outcome.result for outcome in builder.outcomes.values()]
+    signers = {signer for result in upstream for signer in (result.signer, *result.rests_on) if signer}
+    return Result(key, content, level, host or any(result.host for result in upstream), rests_on=tuple(sorted(signers)))
 
 
 def _weakest(needed: Mapping[str, Result]) -> str:

@@ -19,6 +19,7 @@ from envlock.workspace.workspace import Workspace
 @click.option("--why", is_flag=True, help="Say what changed for each step that ran.")
 @click.option("--shell", "shell_in", metavar="STEP[:CELL]", help="Open a shell in a step, where it failed if it did.")
 @click.option("--log", "log_of", metavar="STEP[:CELL]", help="Print a step's log.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the steps on this Dask cluster.")
 @options.lock_modes
 @options.as_json
 def build(
@@ -27,6 +28,7 @@ def build(
     why: bool,
     shell_in: str | None,
     log_of: str | None,
+    scheduler: str | None,
     locked: bool,
     frozen: bool,
     offline: bool,
@@ -43,7 +45,7 @@ def build(
             with building.log_of(workspace, log_of, mode).open("rb") as log:
                 shutil.copyfileobj(log, sys.stdout.buffer)
             return 0
-        done = building.build(workspace, outputs, mode, check)
+        done = building.build(workspace, outputs, mode, check, scheduler)
     for each in done.checks:
         if each.status != "passed":
             say(f"{each.name}{f' ({each.cell})' if each.cell else ''} was {each.status}")

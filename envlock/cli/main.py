@@ -28,6 +28,9 @@ COMMANDS = {
     "doctor": ("doctoring", "Show this machine, and which cells run on it."),
     "fetch": ("building", "Get all packages and sources, for use with no network."),
     "build": ("building", "Run the steps, and put the outputs in dist/."),
+    "cache": ("caching", "Share what was fetched and built: keys, push, prune, serve."),
+    "pack": ("caching", "Write one file with all that the lock needs."),
+    "unpack": ("caching", "Put a pack's content in the store."),
     "store": ("storing", "Measure, clean, check and repair the store."),
     "completions": ("completing", "Print a shell's completion script."),
 }

@@ -47,7 +47,7 @@ def add(files: tuple[Path, ...]) -> None:
 
 
 @store.command()
-@click.option("--added", is_flag=True, help="Also remove files from `store add` that no project holds.")
+@click.option("--added", is_flag=True, help="Also remove what `store add` and `unpack` brought and no project holds.")
 @click.option("-n", "--dry-run", is_flag=True, help="List what would go, and remove nothing.")
 def gc(added: bool, dry_run: bool) -> None:
     """Remove what no project and no running program uses."""

@@ -20,9 +20,12 @@ PYPI_MIRRORED = "mirror://pypi"  # Stands for the default index where settings r
 
 
 class Client:
-    def __init__(self, settings: Settings, offline: bool = False, spelled: Iterable[str] = ()) -> None:
+    def __init__(
+        self, settings: Settings, offline: bool = False, spelled: Iterable[str] = (), slowest: int = 1024
+    ) -> None:
         self.settings = settings
         self.offline = offline
+        self._slowest = slowest  # Bytes a second.
         self.credentials = Credentials(settings.tokens)
         for url in spelled:
             self.credentials.learn_in(url)
@@ -73,7 +76,7 @@ class Client:
             if self._http is None:
                 from envlock.net.http import Http  # httpx takes 80 ms to import.
 
-                self._http = Http(self.settings.network, self.credentials)
+                self._http = Http(self.settings.network, self.credentials, self._slowest)
             return self._http
 
     def close(self) -> None:

@@ -4,6 +4,9 @@ import os
 import random
 import ssl
 import time
+from collections.abc import Callable
+from contextlib import closing, nullcontext
+from pathlib import Path
 
 import httpx
 import truststore
@@ -16,8 +19,7 @@ from envlock.net.transfer import FetchError, Reply, Transfer
 from envlock.net.urls import without_secrets
 
 _PASSING = (408, 413, 429, 500, 502, 503, 504)
-_LONGEST_WAIT = 30
-_SLOWEST_BYTES_A_SECOND = 1024
+_UPLOAD_SECONDS = 600  # A server checks a large upload before it answers.
 _AUTH_HINT = "give credentials in ~/.netrc, or under [tokens] in your settings"
 
 
@@ -27,7 +29,8 @@ class _Retry(Exception):
 
 
 class Http:
-    def __init__(self, network: Network, credentials: Credentials) -> None:
+    def __init__(self, network: Network, credentials: Credentials, slowest: int) -> None:
+        self._slowest = slowest
         self._network = network
         self._credentials = credentials
         context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -48,24 +51,7 @@ class Http:
             raise EnvlockError(f"cannot use the proxy: {error}", "check https_proxy and all_proxy") from None
 
     def get(self, url: str, transfer: Transfer) -> Reply:
-        failures = 0
-        furthest = transfer.size
-        while True:
-            try:
-                return self._attempt(url, transfer)
-            except _Retry as retry:
-                # A download that keeps gaining ground has not failed.
-                gained = transfer.resume and transfer.size > furthest + (1 << 20)
-                furthest = max(furthest, transfer.size)
-                failures = 0 if gained else failures + 1
-                if failures > self._network.retries:
-                    hint = "check the network and try again; --offline works from the store alone"
-                    raise FetchError(f"cannot fetch {url}: {retry.reason}", hint, retry.status) from None
-                back_off = 0.1 * 2**failures * random.uniform(1, 1.5)
-                time.sleep(min(max(retry.wait, back_off), _LONGEST_WAIT))
-
-    def _attempt(self, url: str, transfer: Transfer) -> Reply:
-        try:
+        def attempt() -> Reply:
             address, headers = self._credentials.apply(url)
             headers |= transfer.headers
             if transfer.resume:
@@ -76,13 +62,43 @@ class Http:
                 self._receive(url, response, transfer)
                 final = without_secrets(str(response.url)) if response.history else url
                 return Reply(response.status_code, final, response.headers)
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects, ValueError) as error:
-            raise FetchError(f"cannot fetch {url}: {type(error).__name__}", "check the address") from None
-        except httpx.HTTPError as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                hint = "add its authority to the system's certificates, or name a bundle in SSL_CERT_FILE"
-                raise FetchError(f"cannot fetch {url}: its certificate is not trusted", hint) from None
-            raise _Retry(without_secrets(str(error)) or type(error).__name__) from None
+
+        return self._retrying("fetch", url, attempt, lambda: transfer.size * transfer.resume)
+
+    def send(self, method: str, url: str, body: Path | None = None) -> Reply:
+        """A request whose answer has no body worth reading. 404 is an answer, and no failure."""
+
+        def attempt() -> Reply:
+            address, headers = self._credentials.apply(url)
+            headers["Accept-Encoding"] = "identity"
+            timeout = httpx.Timeout(
+                self._network.timeout, pool=None, **({"read": _UPLOAD_SECONDS, "write": 60} if body else {})
+            )
+            with body.open("rb") if body else nullcontext() as content:
+                request = self._client.build_request(method, address, headers=headers, content=content, timeout=timeout)
+                with closing(self._client.send(request, stream=True, follow_redirects=not body)) as response:
+                    if response.status_code != 404:
+                        _check_status(url, response, "reach")
+                    if method == "HEAD" or response.status_code == 204:
+                        response.read()  # Keeps the connection.
+            return Reply(response.status_code, url, response.headers)
+
+        return self._retrying("reach", url, attempt, lambda: 0)
+
+    def _retrying(self, verb: str, url: str, attempt: Callable[[], Reply], progress: Callable[[], int]) -> Reply:
+        failures, furthest = 0, progress()
+        while True:
+            try:
+                return _explaining(verb, url, attempt)
+            except _Retry as retry:
+                # A download that keeps gaining ground has not failed.
+                failures = 0 if progress() > furthest + (1 << 20) else failures + 1
+                furthest = max(furthest, progress())
+                if failures > self._network.retries:
+                    hint = "check the network and try again; --offline works from the store alone"
+                    raise FetchError(f"cannot {verb} {url}: {retry.reason}", hint, retry.status) from None
+                back_off = 0.1 * 2**failures * random.uniform(1, 1.5)
+                time.sleep(min(max(retry.wait, back_off), self._network.timeout))
 
     def _receive(self, url: str, response: httpx.Response, transfer: Transfer) -> None:
         status = response.status_code
@@ -99,7 +115,7 @@ class Http:
         for chunk in response.iter_raw() if transfer.resume else response.iter_bytes():
             transfer.write(chunk, url)
             if (spent := time.monotonic() - window_start) > self._network.timeout:
-                if transfer.size - window_size < spent * _SLOWEST_BYTES_A_SECOND:
+                if transfer.size - window_size < spent * self._slowest:
                     raise _Retry("the server sends almost nothing")
                 window_start, window_size = time.monotonic(), transfer.size
 
@@ -107,7 +123,19 @@ class Http:
         self._client.close()
 
 
-def _check_status(url: str, response: httpx.Response) -> None:
+def _explaining(verb: str, url: str, attempt: Callable[[], Reply]) -> Reply:
+    try:
+        return attempt()
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects, ValueError) as error:
+        raise FetchError(f"cannot {verb} {url}: {type(error).__name__}", "check the address") from None
+    except httpx.HTTPError as error:
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            hint = "add its authority to the system's certificates, or name a bundle in SSL_CERT_FILE"
+            raise FetchError(f"cannot {verb} {url}: its certificate is not trusted", hint) from None
+        raise _Retry(without_secrets(str(error)) or type(error).__name__) from None
+
+
+def _check_status(url: str, response: httpx.Response, verb: str = "fetch") -> None:
     status = response.status_code
     reason = f"the server answered {status} {httpx.codes.get_reason_phrase(status)}"
     if status in _PASSING:
@@ -117,4 +145,4 @@ def _check_status(url: str, response: httpx.Response) -> None:
         length = response.headers.get("content-length", "")
         if length.isdecimal() and int(length) < 1 << 16:
             response.read()  # Keeps the connection for the next request.
-        raise FetchError(f"cannot fetch {url}: {reason}", _AUTH_HINT if status in (401, 403) else "", status)
+        raise FetchError(f"cannot {verb} {url}: {reason}", _AUTH_HINT if status in (401, 403) else "", status)

@@ -19,6 +19,10 @@ class FetchError(EnvlockError):
         return self.status in (404, 410)
 
 
+class TooLarge(FetchError):
+    pass
+
+
 class Reply(NamedTuple):
     status: int
     url: str
@@ -55,7 +59,7 @@ class Transfer:
     def write(self, chunk: bytes, address: str) -> None:
         if self.size + len(chunk) > self.limit:
             self.restart()
-            raise FetchError(f"{address} is larger than {self.limit:,} bytes, so it cannot have the right hash")
+            raise TooLarge(f"{address} is larger than {self.limit:,} bytes, so it cannot have the right hash")
         self.sink.write(chunk)
         self.size += len(chunk)
         self.advance(len(chunk))

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from envlock.base.schema import Table
+from envlock.base.settings import CacheTable
 from envlock.project.build_schema import OutputTable, SourceTable, Toolchain
 
 ChannelPriority = Literal["strict", "disabled"]
@@ -210,4 +211,5 @@ class Manifest(Shared, frozen=True):
     toolchains: dict[str, Toolchain] = {}
     steps: dict[str, StepTable] = {}
     outputs: dict[str, OutputTable] = {}
+    caches: dict[str, CacheTable] = {}
     tool: dict[str, Any] = {}

@@ -48,7 +48,7 @@ class Download(msgspec.Struct, frozen=True):
             raise EnvlockError(message, f"{self.manual_hint}\nthen run `envlock store add FILE`".strip()) from None
 
     def copy_to(self, site: Site, target: Path) -> None:
-        if self._is_archive(site):
+        if self.is_archive(site):
             copy_archive(site, self.artifact, lambda advance: self._get(site, advance), target)
             return
         path = self._get(site, lambda amount: None)
@@ -56,7 +56,7 @@ class Download(msgspec.Struct, frozen=True):
         (target / self.artifact.filename).parent.mkdir(parents=True, exist_ok=True)
         (target / path.name).rename(target / self.artifact.filename)
 
-    def _is_archive(self, site: Site) -> bool:
+    def is_archive(self, site: Site) -> bool:
         if self.extract is not None or "." in self.artifact.filename:
             return bool(_ARCHIVE.search(self.artifact.filename)) if self.extract is None else self.extract
         path = self._get(site, lambda amount: None)  # Its name says nothing.

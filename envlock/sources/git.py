@@ -12,7 +12,7 @@ import msgspec
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.net.urls import is_folder, location_url, with_variable_mirrors, without_secrets
-from envlock.store.contents import add_tree, copy_content, files_of, has_content, tree_name, write_folder
+from envlock.store.contents import add_tree, copy_content, files_of, obtain_content, tree_name, write_folder
 from envlock.store.site import Site
 
 MAX_SUBMODULE_DEPTH = 16
@@ -152,7 +152,7 @@ class Checkout(msgspec.Struct, frozen=True):
         return self.content
 
     def fetch(self, site: Site) -> list[str]:
-        if not has_content(site.store, self.content):
+        if not obtain_content(site, self.content):
             found = self._snapshot(site)
             if found != self.content:
                 message = f"{self.url} at {self.commit} has other files than were locked"

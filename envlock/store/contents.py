@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from envlock.base.digest import key_of
+from envlock.base.errors import EnvlockError
 from envlock.store import records
 from envlock.store.listing import FIXED_TIME, Entry, encode_listing, read_chunks, walk
+from envlock.store.site import Site
 from envlock.store.store import Store
 from envlock.store.unpack import BadArchive, TreeWriter, reading
 
@@ -31,7 +33,13 @@ def has_content(store: Store, content: str) -> bool:
     return records.is_whole(store.path(tree_name(content)))
 
 
-def add_tree(store: Store, label: str, fill: Callable[[TreeWriter], object], packed_size: int | None = None) -> str:
+def obtain_content(site: Site, content: str) -> bool:
+    return has_content(site.store, content) or bool(site.substitutes and site.substitutes.get_tree(content))
+
+
+def add_tree(
+    store: Store, label: str, fill: Callable[[TreeWriter], object], packed_size: int | None = None, expected: str = ""
+) -> str:
     """Store what `fill` writes, and give its content digest."""
     with store.scratch() as staged:
         with reading(label):
@@ -39,6 +47,8 @@ def add_tree(store: Store, label: str, fill: Callable[[TreeWriter], object], pac
             fill(writer)
             entries = writer.finish()
         content = content_of(entries)
+        if expected and content != expected:
+            raise EnvlockError(f"{label} holds other files than its name says")
         if not has_content(store, content):
             records.write_record(staged, [encode_listing(entries)], [], None)
             with store.lock(tree_name(content)):

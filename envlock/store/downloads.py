@@ -8,7 +8,6 @@ from pathlib import Path
 
 import msgspec
 
-from envlock.base.files import write_atomic
 from envlock.base.report import Advance
 from envlock.net.transfer import MAX_DOWNLOAD_BYTES, FetchError, Transfer
 from envlock.store.listing import read_chunks
@@ -112,11 +111,18 @@ def add_by_hand(store: Store, path: Path) -> dict[str, str]:
         hashes = hashes_of(staged, ALGORITHMS[:2])
         for name in (f"{algorithm}-{digest}" for algorithm, digest in hashes.items()):
             store.hold([f"downloads/{name}"])
-            write_atomic(store.path(f"added/{name}"), os.fsencode(path.name))
+            keep_for_good(store, [f"downloads/{name}"])
             with store.scratch() as twin:
                 os.link(staged, twin)
                 store.publish(twin, f"downloads/{name}")
     return hashes
+
+
+def keep_for_good(store: Store, names: list[str]) -> None:
+    """Hold objects from gc until it is told to let go of what was added."""
+    store.path("added").mkdir(exist_ok=True)
+    for name in names:
+        store.path(f"added/{name.replace('/', '+')}").touch()
 
 
 def _download(site: Site, artifact: Artifact, staged: Path, advance: Advance) -> None:
@@ -131,6 +137,8 @@ def _download(site: Site, artifact: Artifact, staged: Path, advance: Advance) ->
                 transfer.restart()
                 raise
 
+        if site.substitutes and site.substitutes.get_file(artifact.id, transfer, check):
+            return
         # Bytes left by an earlier run may be what is wrong, so they earn one clean try more.
         if transfer.size:
             with suppress(WrongHash):

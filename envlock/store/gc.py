@@ -69,7 +69,7 @@ def _garbage(store: Store, added: bool) -> list[str]:
     roots = read_roots(store)
     live.update(name for root in roots.values() if root for name in root.objects)
     live.update(environments_in_use(store))
-    live.update(name.replace("added/", "downloads/") for name in store.objects("added") if not added)
+    live.update(_marked(name) for name in store.objects("added") if not added)
     waiting = list(live)
     while waiting:
         with suppress(records.Unreadable):
@@ -80,8 +80,12 @@ def _garbage(store: Store, added: bool) -> list[str]:
     names += [name for name, root in roots.items() if root is None]
     names += [name for name in store.objects("work") if not leases.is_alive(store.path(name))]
     names += [name for kind in CACHES for name in store.objects(kind) if _is_old(store.path(name))]
-    names += [name for name in store.objects("added") if name.replace("added/", "downloads/") not in live]
+    names += [name for name in store.objects("added") if _marked(name) not in live]
     return [name for name in names if name not in live]
+
+
+def _marked(mark: str) -> str:
+    return mark.removeprefix("added/").replace("+", "/")
 
 
 def _is_old(path: Path) -> bool:

@@ -1,14 +1,18 @@
 """This machine's store, settings and network, opened together."""
 
-from collections.abc import Iterable
+import os
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 from envlock.base import workers
-from envlock.base.settings import load_settings
+from envlock.base.settings import CacheTable, load_settings, settings_path
 from envlock.net.client import Client
 from envlock.store.location import store_folder
 from envlock.store.store import Store
+from envlock.store.substitutes import Substitutes
 
 
 class Site:
@@ -16,6 +20,26 @@ class Site:
         self.settings = load_settings()
         self.store = Store(store_folder())
         self.client = Client(self.settings, offline, secret_urls)
+        self.cache_tables: list[tuple[CacheTable, Path]] = []  # Each with the folder that its paths start from.
+        self._open_caches: Callable[[], Substitutes] | None = None
+        self._caches: Substitutes | None = None
+        self._opening = threading.Lock()
+        named = os.environ.get("ENVLOCK_SIGNING_KEY") or self.settings.signing_key
+        base = Path() if os.environ.get("ENVLOCK_SIGNING_KEY") else settings_path().parent
+        self.signing_key = base / os.path.expanduser(named) if named else None
+
+    def use_caches(self, tables: list[tuple[CacheTable, Path]], opener: Callable[[], Substitutes]) -> None:
+        self.cache_tables, self._open_caches = tables, opener if any(table.url for table, _ in tables) else None
+
+    @property
+    def substitutes(self) -> Substitutes | None:
+        with self._opening:
+            if self._caches is None and self._open_caches:
+                self._caches = self._open_caches()
+            return self._caches
+
+    def trusts(self, signer: str) -> bool:
+        return any(signer in table.trusted_keys for table, _ in self.cache_tables)
 
     def close(self, wait: bool = True) -> None:
         workers.stop_processes(wait)

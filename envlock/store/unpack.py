@@ -148,16 +148,21 @@ class _Headers:
         return self._read(size)
 
 
-def unpack_tar(packed: IO[bytes], writer: TreeWriter, keep: Callable[[str], bool] = bool) -> None:
-    start = packed.read(8)
-    packed.seek(0)
-    opener = next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), None)
-    stream = opener(packed) if opener else packed
+def tar_members(stream: IO[bytes]) -> Iterator[tarfile.TarInfo]:
     headers: Any = _Headers(stream)
     archive: Any = tarfile.TarFile(fileobj=headers, encoding="utf-8")
     while member := archive.next():
         headers.allowance = MAX_HEADER_BYTES
         archive.members.clear()
+        yield member
+
+
+def unpack_tar(packed: IO[bytes], writer: TreeWriter, keep: Callable[[str], bool] = bool) -> None:
+    start = packed.read(8)
+    packed.seek(0)
+    opener = next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), None)
+    stream = opener(packed) if opener else packed
+    for member in tar_members(stream):
         path = writer.admit(member.name, member.size)
         if not keep(path):
             continue
@@ -165,7 +170,7 @@ def unpack_tar(packed: IO[bytes], writer: TreeWriter, keep: Callable[[str], bool
             stream.seek(member.offset_data)
             # Shipped bytecode is valid only for the source's own time.
             mtime = min(max(int(member.mtime), 0), 2**31 - 1)
-            writer.file(path, _chunks(stream, member.size), bool(member.mode & 0o111), mtime)
+            writer.file(path, chunks_of(stream, member.size), bool(member.mode & 0o111), mtime)
         elif member.isdir():
             writer.folder(path)
         elif member.issym():
@@ -187,10 +192,10 @@ def unpack_zip(packed: Path, writer: TreeWriter, links: bool = True) -> None:
                 if links and stat.S_ISLNK(mode):
                     writer.link(path, os.fsdecode(stream.read(4096)))
                 else:
-                    writer.file(path, _chunks(stream, member.file_size), bool(mode & 0o111))
+                    writer.file(path, chunks_of(stream, member.file_size), bool(mode & 0o111))
 
 
-def _chunks(stream: IO[bytes], size: int) -> Iterator[bytes]:
+def chunks_of(stream: IO[bytes], size: int) -> Iterator[bytes]:
     while size:
         if not (chunk := stream.read(min(size, CHUNK))):
             raise EOFError("it ends early")

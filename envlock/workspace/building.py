@@ -1,14 +1,15 @@
 """`build`: from a lock to files in dist/."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
 import msgspec
 
-from envlock.base import report
+from envlock.base import host, report, workers
 from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError, did_you_mean, some
-from envlock.build.builder import Builder, Outcome, Status, Submit, in_order, keyed
+from envlock.build.builder import Builder, Elsewhere, Outcome, Status, in_order, keyed
 from envlock.build.dist import deliver
 from envlock.build.packing import NEEDS_DRIVER
 from envlock.build.plan import Plan
@@ -58,7 +59,7 @@ def build(
     outputs: Sequence[str] = (),
     mode: Mode = "update",
     check: bool = False,
-    submit: Submit | None = None,
+    scheduler: str | None = None,
 ) -> BuildReport:
     """With `check`, build everything once more and fail if any byte differs."""
     plan, site, root = plan_of(workspace, mode), workspace.site, workspace.project.root
@@ -68,9 +69,10 @@ def build(
         raise EnvlockError(
             "there is nothing to build", "add [steps] and [outputs], or a [build-system] in pyproject.toml"
         )
-    builder = Builder(site, submit)
-    builder.build(steps)
-    checks = _run_checks(builder, plan, steps, packings)
+    with _cluster(workspace, plan, scheduler) as elsewhere:
+        builder = Builder(site, elsewhere)
+        builder.build(steps, wanted=steps if check else [packing for packing, _ in packings])
+        checks = _run_checks(builder, plan, steps, packings)
     if check:
         _rebuild(builder, steps)
     delivered = deliver(site.store, root / "dist", [(step, builder.result(step)) for step, _ in packings])
@@ -78,11 +80,28 @@ def build(
     add_root(
         site.store, root / STATE_FOLDER / "roots" / f"build-{key_of(sorted(outputs), length=4)}", key_of(held), held
     )
+    if any(table.push for table, _ in site.cache_tables):
+        from envlock.workspace.shipping import push_after_build
+
+        push_after_build(workspace)
     return BuildReport(
         [_report(workspace, step, builder.outcomes[step]) for step in steps if step.is_declared],
         checks,
         [OutputReport(str(root / "dist" / path), each.sha256) for path, each in delivered.items() if each.sha256],
     )
+
+
+def _cluster(workspace: Workspace, plan: Plan, address: str | None) -> AbstractContextManager[Elsewhere | None]:
+    if not address:
+        return nullcontext()
+    workers.start_processes()  # Before Dask starts its threads.
+    try:
+        from envlock.build.cluster import Cluster
+    except ImportError:
+        raise EnvlockError(
+            "a cluster needs Dask", "install envlock with its cluster extra: pip install '.[cluster]'"
+        ) from None
+    return closing(Cluster(workspace.site, address, workspace.project.secret_urls, plan.private_steps()))
 
 
 def _run_checks(
@@ -93,7 +112,7 @@ def _run_checks(
         needs_driver = (files_of(builder.site.store, builder.result(packing).content) / NEEDS_DRIVER).exists()
         checks += [msgspec.structs.replace(each, gpu=True) if needs_driver else each for each in imports]
     obstacles = {check: _gpu_obstacle(check) if check.gpu else "" for check in checks}
-    builder.build(check for check, obstacle in obstacles.items() if not obstacle)
+    builder.build((check for check, obstacle in obstacles.items() if not obstacle), wanted=())
     return [CheckReport(c.name, c.cell or None, f"not run: {why}" if why else "passed") for c, why in obstacles.items()]
 
 
@@ -124,7 +143,6 @@ def _report(workspace: Workspace, step: Step, outcome: Outcome) -> StepReport:
 
 
 def _rebuild(builder: Builder, steps: Iterable[Step]) -> None:
-    from envlock.base import host, workers
     from envlock.build import runner
 
     site = builder.site

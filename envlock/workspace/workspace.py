@@ -9,12 +9,14 @@ from typing import Literal, Self
 
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text, write_atomic
+from envlock.base.settings import settings_path
 from envlock.lockfile.model import Lock, Pins
 from envlock.project.load import load_project
 from envlock.project.model import Place, Project
 from envlock.project.validation import check_specs, located
 from envlock.store.memos import memo_name, recall, remember
 from envlock.store.site import Site
+from envlock.store.substitutes import Substitutes
 
 # What to do about a stale lock: bring it up to date, fail, or use it as it is.
 Mode = Literal["update", "locked", "frozen"]
@@ -24,9 +26,17 @@ class Workspace:
     def __init__(self, folder: str | os.PathLike[str] = ".", *, offline: bool = False) -> None:
         self.project = load_project(Path(folder))
         self.site = Site(offline, self.project.secret_urls)
+        tables = [(table, self.project.root) for table in self.project.manifest.caches.values()]
+        tables += [(table, settings_path().parent) for table in self.site.settings.caches.values()]
+        self.site.use_caches(tables, self._open_caches)
         self.lock_text: str | None = None
         self._lock: Lock | None = None
         self.reload_lock()
+
+    def _open_caches(self) -> Substitutes:
+        from envlock.cache.reading import Caches
+
+        return Caches(self.site, self.site.cache_tables)
 
     def __enter__(self) -> Self:
         return self

@@ -1,0 +1,73 @@
+"""Which of a build's outputs must stay on this machine."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+
+from envlock.build.builder import in_order
+from envlock.build.results import Result
+from envlock.build.step import Step
+from envlock.sources.archives import unpacked
+from envlock.sources.downloaded import Download
+from envlock.sources.model import Source
+from envlock.sources.patched import Patched
+from envlock.store import records
+from envlock.store.contents import has_content, tree_name
+from envlock.store.listing import file_digest
+from envlock.store.site import Site
+
+
+def manual_sources(source: Source) -> Iterator[Download]:
+    if isinstance(source, Patched):
+        for inner in (source.base, *source.grafts.values()):
+            yield from manual_sources(inner)
+    elif isinstance(source, Download) and source.manual_hint is not None:
+        yield source
+
+
+def with_builds(steps: Iterable[Step]) -> list[Step]:
+    """In order, with the steps that build packages for their environments."""
+    found = in_order(steps)
+    for step in found:
+        found += [build for build in step.toolbox.builds.values() if build not in found]
+    return found
+
+
+def reasons_to_withhold(site: Site, results: Mapping[Step, Result], private: set[Step]) -> dict[Step, set[str]]:
+    """Any of "private", "manual", "unconfined" and "host", for each step. They pass on to what needs it."""
+
+    @cache
+    def vendors_files(download_id: str) -> frozenset[bytes] | None:
+        source = sources[download_id]
+        path = site.store.path(source.artifact.download)
+        if not path.exists():
+            return None
+        digests = {file_digest(path)}
+        if source.is_archive(site):
+            tree, _ = unpacked(site, source.artifact, lambda advance: path)
+            digests.update(entry.content for entry in records.read_listing(tree) if entry.size)
+        return frozenset(digests)
+
+    def holds_vendors_files(step: Step) -> bool:
+        for source in (manual for each in step.sources.values() for manual in manual_sources(each)):
+            sources[source.artifact.id] = source
+            theirs, content = vendors_files(source.artifact.id), results[step].content
+            if theirs is None or not has_content(site.store, content):
+                return not results[step].signer  # There is no telling, unless it came from a cache.
+            if any(entry.content in theirs for entry in records.read_listing(site.store.path(tree_name(content)))):
+                return True
+        return False
+
+    sources: dict[str, Download] = {}
+    reasons: dict[Step, set[str]] = {}
+    for step in in_order(results):
+        result = results[step]
+        tests = {
+            "private": step in private,
+            "manual": holds_vendors_files(step),
+            "unconfined": result.sandbox == "none",
+            "host": result.host or bool(step.in_place),
+        }
+        reasons[step] = {name for name, holds in tests.items() if holds}.union(
+            *(reasons[n] for n in step.needs.values())
+        )
+    return reasons

@@ -1,0 +1,1 @@
+"""Remote stores: layout, signatures, back ends, the server and packs."""

@@ -1,0 +1,140 @@
+"""Where a cache's entries live: a folder, an HTTP server or S3."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+from msgspec.structs import replace
+
+from envlock.base.errors import EnvlockError
+from envlock.base.files import write_atomic
+from envlock.base.settings import CacheTable
+from envlock.cache.layout import ENTRY, TOP
+from envlock.net.client import Client
+from envlock.net.transfer import FetchError, Transfer
+from envlock.net.urls import local_path, location_url
+from envlock.store.listing import read_chunks
+from envlock.store.site import Site
+
+# A cache is only a short cut, so it gets less patience than an origin.
+PATIENCE_SECONDS = 5
+SLOWEST_BYTES_A_SECOND = 16 << 10
+
+
+class Listed(msgspec.Struct):
+    name: str
+    size: int
+    time: float
+
+
+class Backend(Protocol):
+    """`put` shows an entry whole or not at all. Failures are EnvlockError or OSError."""
+
+    url: str
+
+    def get(self, name: str, transfer: Transfer) -> bool: ...
+
+    def size(self, name: str) -> int | None: ...
+
+    def put(self, name: str, path: Path) -> None: ...
+
+    def entries(self) -> Iterator[Listed]: ...
+
+    def delete(self, name: str) -> None: ...
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path, self.url = path, str(path)
+
+    def get(self, name: str, transfer: Transfer) -> bool:
+        transfer.restart()
+        with suppress(FileNotFoundError):
+            for chunk in read_chunks(self.path / name):
+                transfer.write(chunk, name)
+            return True
+        return False
+
+    def size(self, name: str) -> int | None:
+        with suppress(FileNotFoundError):
+            return (self.path / name).stat().st_size
+        return None
+
+    def put(self, name: str, path: Path) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        # Whoever may use the top folder may use what is in it, whatever each pusher's umask.
+        mode = self.path.stat().st_mode & 0o7777
+        for folder in (self.path / TOP, (self.path / name).parent):
+            with suppress(FileExistsError):
+                folder.mkdir()
+                folder.chmod(mode)
+        write_atomic(self.path / name, read_chunks(path), mode=mode & 0o644, follow=False)
+
+    def entries(self) -> Iterator[Listed]:
+        for path in self.path.glob(f"{TOP}/*/*"):
+            name = str(path.relative_to(self.path))
+            with suppress(FileNotFoundError):
+                if ENTRY.fullmatch(name) or path.name.endswith(".tmp"):  # Those are from pushes that were killed.
+                    yield Listed(name, path.stat().st_size, path.stat().st_mtime)
+
+    def delete(self, name: str) -> None:
+        (self.path / name).unlink(missing_ok=True)
+
+
+class Web:
+    def __init__(self, site: Site, url: str, table: CacheTable) -> None:
+        self.url = url
+        network = site.settings.network
+        network = replace(network, timeout=min(network.timeout, PATIENCE_SECONDS), retries=min(network.retries, 1))
+        tokens = site.settings.tokens | ({url: table.token} if table.token else {})
+        settings = replace(site.settings, network=network, tokens=tokens, mirrors={})
+        self._client = Client(settings, site.client.offline, [table.url], SLOWEST_BYTES_A_SECOND)
+
+    def get(self, name: str, transfer: Transfer) -> bool:
+        try:
+            self._client.get_from(f"{self.url}/{name}", transfer)
+        except FetchError as error:
+            if not error.missing:
+                raise
+            return False
+        return True
+
+    def size(self, name: str) -> int | None:
+        reply = self._client.http(self.url).send("HEAD", f"{self.url}/{name}")
+        length = reply.headers.get("content-length", "")
+        return None if reply.status == 404 else int(length) if length.isdecimal() else -1
+
+    def put(self, name: str, path: Path) -> None:
+        if self._client.http(self.url).send("PUT", f"{self.url}/{name}", path).status == 404:
+            raise EnvlockError(f"{self.url} takes no uploads", "serve it with `envlock cache serve`")
+
+    def entries(self) -> Iterator[Listed]:
+        sink = io.BytesIO()
+        with suppress(msgspec.DecodeError):
+            if self.get(f"{TOP}/", Transfer(sink, limit=1 << 30)):
+                return iter(msgspec.json.decode(sink.getvalue(), type=list[Listed]))
+        raise EnvlockError(f"{self.url} cannot list its entries", "prune its folder instead")
+
+    def delete(self, name: str) -> None:
+        self._client.http(self.url).send("DELETE", f"{self.url}/{name}")
+
+
+def open_backend(site: Site, table: CacheTable, root: Path) -> Backend:
+    url = location_url(os.path.expandvars(table.url), root)
+    if path := local_path(url):
+        return Folder(path)
+    if url.startswith(("http://", "https://")):
+        return Web(site, url, table)
+    if not url.startswith("s3://"):
+        raise EnvlockError(f"{url} cannot be a cache", "give a folder, or an http, https or s3 address")
+    if site.client.offline:
+        raise EnvlockError(f"cannot reach {url}: envlock is offline")
+    try:
+        from envlock.cache.s3 import S3
+    except ImportError:
+        raise EnvlockError("S3 caches need obstore", "install envlock with its s3 extra: pip install '.[s3]'") from None
+    return S3(url, table)

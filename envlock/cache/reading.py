@@ -1,0 +1,120 @@
+"""Taking from caches. Whatever goes wrong with one costs a warning, and the work goes on."""
+
+import io
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from envlock.base import report, workers
+from envlock.base.errors import EnvlockError
+from envlock.base.settings import CacheTable
+from envlock.cache import layout
+from envlock.cache.backends import Backend, Folder, open_backend
+from envlock.net.transfer import FetchError, TooLarge, Transfer
+from envlock.net.urls import is_folder, without_secrets
+from envlock.store.downloads import WrongHash
+from envlock.store.site import Site
+from envlock.store.substitutes import Claim
+
+
+class Caches:
+    def __init__(self, site: Site, tables: list[tuple[CacheTable, Path]]) -> None:
+        self._site = site
+        self._backends: list[Backend] = []
+        self._missed: set[str] = set()
+        self._dropping = threading.Lock()
+        for table, root in tables:
+            if table.url and not (site.client.offline and "://" in table.url and not is_folder(table.url)):
+                try:
+                    self._backends.append(open_backend(site, table, root))
+                except EnvlockError as error:
+                    report.warn(f"the cache {without_secrets(table.url)} is not used: {error.message}; {error.hint}")
+        self._backends.sort(key=lambda backend: not isinstance(backend, Folder))
+
+    def _get(self, backend: Backend, name: str, transfer: Transfer) -> bool:
+        try:
+            return backend in self._backends and backend.get(name, transfer)
+        except TooLarge:
+            _refuse(backend, name, "it is too large")
+        except (EnvlockError, OSError) as error:
+            if isinstance(error, OSError) and not isinstance(backend, Folder):
+                raise  # It is this machine's disk.
+            reason = error.message.rpartition(f"{name}: ")[2] if isinstance(error, EnvlockError) else error.strerror
+            # A static bucket answers 403 for what it lacks, and may well hold the next entry.
+            if isinstance(error, FetchError) and error.status == 403:
+                report.warn(f"the cache {backend.url} refuses some requests: {reason}")
+                return False
+            with self._dropping:
+                if backend in self._backends:
+                    self._backends.remove(backend)
+                    report.warn(f"the cache {backend.url} is not used: {reason}")
+        return False
+
+    def _having(self, name: str, transfer: Transfer) -> Iterator[Backend]:
+        """Fills the transfer from each cache that has the entry. With several, all are asked at once first."""
+        if name in self._missed:
+            return
+        backends = list(self._backends)
+        if len(backends) > 1:
+            found = workers.in_threads(lambda backend: self._may_have(backend, name), backends)
+            backends = [backend for backend, has in zip(backends, found, strict=True) if has]
+        for backend in backends:
+            transfer.restart()
+            if self._get(backend, name, transfer):
+                yield backend
+        transfer.restart()
+        self._missed.add(name)
+
+    def _may_have(self, backend: Backend, name: str) -> bool:
+        try:
+            return backend.size(name) is not None
+        except (EnvlockError, OSError):
+            return True  # The fetch will say what is wrong.
+
+    def get_file(self, download_id: str, transfer: Transfer, check: Callable[[], None]) -> bool:
+        name = layout.file_entry(download_id)
+        for backend in self._having(name, transfer):
+            try:
+                check()
+            except WrongHash as error:
+                _refuse(backend, name, error.message.partition("\n")[0])
+            else:
+                return True
+        return False
+
+    def get_tree(self, content: str) -> bool:
+        name = layout.tree_entry(content)
+        with self._site.store.scratch() as packed, packed.open("wb") as sink:
+            for backend in self._having(name, Transfer(sink, resume=True)):
+                sink.flush()
+                try:
+                    layout.read_tree(self._site.store, content, packed)
+                except EnvlockError as error:
+                    _refuse(backend, name, error.message)
+                else:
+                    return True
+        return False
+
+    def get_claim(self, key: str) -> Claim | None:
+        from envlock.cache.signing import is_authentic
+
+        name, sink = layout.step_entry(key), io.BytesIO()
+        for backend in self._having(name, Transfer(sink, limit=layout.MAX_CLAIMS_BYTES)):
+            try:
+                claims = [claim for claim in layout.decode_claims(sink.getvalue()) if is_authentic(claim, key)]
+            except EnvlockError as error:
+                _refuse(backend, name, error.message)
+                continue
+            if trusted := next((claim for claim in claims if self._site.trusts(claim.signer)), None):
+                return trusted
+            reason = (
+                f"it is signed by {claims[0].signer}, which is not in trusted-keys"
+                if claims
+                else "it has no valid signature"
+            )
+            _refuse(backend, name, reason)
+        return None
+
+
+def _refuse(backend: Backend, name: str, reason: str) -> None:
+    report.warn(f"{backend.url}/{name} is not used: {reason}")

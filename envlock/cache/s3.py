@@ -1,0 +1,72 @@
+"""A cache in an S3 bucket. Credentials come from the usual AWS variables."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import obstore
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+
+from envlock.base.settings import CacheTable
+from envlock.cache.backends import PATIENCE_SECONDS, Listed
+from envlock.cache.layout import ENTRY, TOP
+from envlock.net.transfer import FetchError, Transfer
+
+
+class S3:
+    def __init__(self, url: str, table: CacheTable) -> None:
+        self.url = url
+        endpoint = (
+            os.path.expandvars(table.endpoint) or os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT")
+        )
+        config: Any = {key: value for key, value in {"endpoint": endpoint, "region": table.region}.items() if value}
+        patience = timedelta(seconds=PATIENCE_SECONDS)
+        options: Any = {"allow_http": bool(endpoint), "connect_timeout": patience, "timeout": timedelta(minutes=30)}
+        retries: Any = {"max_retries": 1, "retry_timeout": patience}
+        with self._failures():
+            # A slow upload is still an upload, so only reads have to keep moving.
+            self._writer = S3Store.from_url(url, config=config, client_options=options, retry_config=retries)
+            options = options | {"read_timeout": patience}
+            self._reader = S3Store.from_url(url, config=config, client_options=options, retry_config=retries)
+
+    @contextmanager
+    def _failures(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseError as error:
+            # The rest of its message can quote the request, with the key's id.
+            reason = re.sub(r"<.*", "", str(error).partition("\n")[0])[:300]
+            raise FetchError(f"{self.url}: {reason}", "check the endpoint, the bucket and the AWS variables") from None
+
+    def get(self, name: str, transfer: Transfer) -> bool:
+        transfer.restart()
+        with self._failures(), suppress(FileNotFoundError):
+            for chunk in obstore.get(self._reader, name).stream(1 << 20):
+                transfer.write(bytes(chunk), name)
+            return True
+        return False
+
+    def size(self, name: str) -> int | None:
+        with self._failures(), suppress(FileNotFoundError):
+            return obstore.head(self._reader, name)["size"]
+        return None
+
+    def put(self, name: str, path: Path) -> None:
+        with self._failures():
+            obstore.put(self._writer, name, path, chunk_size=8 << 20, max_concurrency=2)
+
+    def entries(self) -> Iterator[Listed]:
+        with self._failures():
+            found = [item for page in obstore.list(self._reader, TOP, chunk_size=1000) for item in page]
+        return (
+            Listed(i["path"], i["size"], i["last_modified"].timestamp()) for i in found if ENTRY.fullmatch(i["path"])
+        )
+
+    def delete(self, name: str) -> None:
+        with self._failures(), suppress(FileNotFoundError):
+            obstore.delete(self._writer, name)

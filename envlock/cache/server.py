@@ -1,0 +1,132 @@
+"""A cache over HTTP. Its folder is a cache as it stands, so any static server can serve reads too."""
+
+import asyncio
+import base64
+import errno
+import hmac
+import os
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from aiohttp import web
+
+from envlock.base.errors import EnvlockError
+from envlock.cache import layout
+from envlock.cache.backends import Folder
+from envlock.cache.packs import accept
+from envlock.cache.signing import is_authentic
+from envlock.store.leases import is_alive
+from envlock.store.store import Store
+
+_SILENCE_SECONDS = 60
+_PLAIN = {"Content-Type": "application/octet-stream", "X-Content-Type-Options": "nosniff"}
+
+
+class Policy(msgspec.Struct, frozen=True):
+    read_token: str
+    write_token: str
+    open_writes: bool  # With no write token, on loopback only.
+    max_object: int
+    max_total: int | None
+
+
+class CacheServer:
+    def __init__(self, folder: Path, policy: Policy) -> None:
+        self._folder, self._policy = Folder(folder), policy
+        self._staging = Store(folder / ".staging")
+        for name in self._staging.objects("work"):
+            if not is_alive(self._staging.path(name)):
+                self._staging.discard(name)
+        self._used = sum(entry.size for entry in self._folder.entries())
+        self._checking = asyncio.Semaphore(4)
+
+    def serve(self, listener: socket.socket) -> None:
+        application = web.Application()
+        application.router.add_route("*", "/{name:.*}", self._handle)
+        try:
+            web.run_app(application, sock=listener, print=None, access_log=None, backlog=512, shutdown_timeout=2)
+        finally:
+            self._staging.close()
+
+    def _authorise(self, request: web.Request, writing: bool) -> None:
+        policy = self._policy
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        token = given.encode(errors="replace")
+        if scheme.lower() == "basic":  # As a netrc file sends it: any user, with the token as password.
+            with suppress(ValueError):
+                token = base64.b64decode(token).partition(b":")[2]
+        reads, writes = (
+            bool(each) and hmac.compare_digest(token, each.encode()) for each in (policy.read_token, policy.write_token)
+        )
+        may_read = reads or writes or not policy.read_token
+        if not may_read or (writing and not (writes or policy.open_writes)):
+            raise (
+                web.HTTPForbidden(text="this token cannot write")
+                if reads
+                else web.HTTPUnauthorized(text="give a token")
+            )
+
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
+        name = request.match_info["name"]
+        self._authorise(request, writing=request.method not in ("GET", "HEAD"))
+        if name == f"{layout.TOP}/" and request.method == "GET":
+            entries = await asyncio.to_thread(
+                lambda: [e for e in self._folder.entries() if layout.ENTRY.fullmatch(e.name)]
+            )
+            return web.Response(body=msgspec.json.encode(entries), content_type="application/json")
+        if not layout.ENTRY.fullmatch(name):
+            raise web.HTTPNotFound
+        if request.method in ("GET", "HEAD"):
+            return web.FileResponse(self._folder.path / name, headers=_PLAIN)
+        if request.method == "DELETE":
+            self._used -= self._folder.size(name) or 0
+            self._folder.delete(name)
+        elif request.method == "PUT":
+            await self._take(request, name)
+        else:
+            raise web.HTTPMethodNotAllowed(request.method, ["GET", "HEAD", "PUT", "DELETE"])
+        return web.Response(status=204)
+
+    async def _take(self, request: web.Request, name: str) -> None:
+        size, policy = request.content_length, self._policy
+        if size is None:
+            raise web.HTTPLengthRequired
+        if size > policy.max_object:
+            raise web.HTTPRequestEntityTooLarge(policy.max_object, size)
+        if policy.max_total is not None and self._used + size > policy.max_total:
+            raise web.HTTPInsufficientStorage(text="the cache is full")
+        self._used += size  # Reserved now, so that uploads side by side cannot pass the limit.
+        try:
+            with self._staging.scratch() as top:
+                top.mkdir()
+                with (top / "upload").open("wb") as sink:
+                    while chunk := await asyncio.wait_for(request.content.read(1 << 18), _SILENCE_SECONDS):
+                        sink.write(chunk)
+                async with self._checking:
+                    await asyncio.to_thread(self._check, name, top)
+                self._publish(name, top / "upload")
+        except EnvlockError as error:
+            raise web.HTTPBadRequest(text=error.message) from None
+        except OSError as error:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            raise web.HTTPInsufficientStorage(text="the disk is full") if full else web.HTTPBadRequest() from None
+        finally:
+            self._used -= size
+
+    def _check(self, name: str, top: Path) -> None:
+        accept(Store(top / "trial"), name, top / "upload")
+        with (top / "upload").open("rb") as file:
+            os.fsync(file.fileno())
+
+    def _publish(self, name: str, upload: Path) -> None:
+        """It runs on the event loop alone, so two signers of one step cannot lose each other's claims."""
+        path = self._folder.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if "/steps/" in name:
+            with suppress(FileNotFoundError, EnvlockError):
+                older = [claim for claim in layout.decode_claims(path.read_bytes()) if is_authentic(claim, path.stem)]
+                upload.write_bytes(layout.encode_claims(older + layout.decode_claims(upload.read_bytes())))
+        self._used += upload.stat().st_size - (self._folder.size(name) or 0)
+        upload.replace(path)

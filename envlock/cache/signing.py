@@ -1,0 +1,56 @@
+"""Ed25519 keys, and signatures over what a step gave."""
+
+import base64
+import os
+from pathlib import Path
+
+import msgspec
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+from envlock.base.errors import EnvlockError
+from envlock.store.substitutes import Claim
+
+_PREFIX = "ed25519:"
+
+
+def _message(claim: Claim) -> bytes:
+    return f"envlock step 1\n{claim.key}\n{claim.content}\n{claim.sandbox}\n{int(claim.host)}\n".encode()
+
+
+class Signer:
+    def __init__(self, path: Path) -> None:
+        try:
+            key = serialization.load_pem_private_key(path.expanduser().read_bytes(), None)
+        except (ValueError, TypeError, UnsupportedAlgorithm):
+            key = None
+        if not isinstance(key, Ed25519PrivateKey):
+            raise EnvlockError(f"{path} is not a signing key", "make one with `envlock cache keygen FILE`")
+        self._key = key
+        self.public = _PREFIX + base64.b64encode(key.public_key().public_bytes_raw()).decode()
+
+    def signed(self, claim: Claim) -> Claim:
+        signature = base64.b64encode(self._key.sign(_message(claim))).decode()
+        return msgspec.structs.replace(claim, signer=self.public, signature=signature, rests_on=())
+
+
+def generate(path: Path) -> str:
+    """Write a new secret key, which only its owner can read, and give the public one."""
+    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except FileExistsError:
+        raise EnvlockError(f"{path} is already there", "a key is never overwritten; name another file") from None
+    with open(descriptor, "wb") as file:
+        file.write(Ed25519PrivateKey.generate().private_bytes(*form))
+    return Signer(path).public
+
+
+def is_authentic(claim: Claim, key: str) -> bool:
+    try:
+        public = Ed25519PublicKey.from_public_bytes(base64.b64decode(claim.signer.removeprefix(_PREFIX)))
+        public.verify(base64.b64decode(claim.signature), _message(claim))
+    except (InvalidSignature, ValueError):
+        return False
+    return claim.key == key and not claim.rests_on
