@@ -59,18 +59,9 @@ def test_hip_kernels(spec, tools, tmp_path):
     project = spec("hip-kernels")
     [check] = project.json("build", "--locked")["checks"]
     assert check["status"].startswith("not run")
-    command = [
-        tools / "micromamba",
-        "create",
-        "-qy",
-        "-p",
-        tmp_path / "m",
-        "--override-channels",
-        "-c",
-        project.folder / "dist",
-    ]
+    command = [tools / "micromamba", "create", "-qy", "-p", tmp_path / "m", *project.folder.glob("dist/*/*.conda")]
     subprocess.run(
-        [*command, "-c", "conda-forge", "--no-deps", "imageops", "imageops-devel"],
+        command,
         env=project.variables,
         check=True,
         capture_output=True,

@@ -104,7 +104,7 @@ def _rules(folder: Path) -> list[PathRule]:
     rules = []
     for name, child in walk(str(folder)):
         if child.is_symlink():
-            rules.append(PathRule(name, "softlink"))
+            rules.append(PathRule(name, "softlink", size_in_bytes=child.stat().st_size if child.is_file() else 0))
         elif child.is_file():
             rule = PathRule(name, "hardlink")
             # CMake and pkg-config files hold the folder that they were installed to.
