@@ -154,6 +154,15 @@ def test_a_bad_entry_is_named_and_never_used(builder, tmp_path, fault):
     assert len(built(json.loads(done.stdout))) == 3 and delivered(other, "out-n2") == delivered(builder, "out-n2")
 
 
+def test_a_push_goes_nowhere_by_mistake(project, channel):
+    channel.add("a")
+    project.write("[dependencies]\na = '*'\n[caches.team]\nurl = '$UNSET/c'").run("install")
+    assert "$UNSET, which is not set" in project.fails("cache", "push", "team")
+    assert "did you mean team" in project.fails("cache", "push", "tean")
+    assert "would replace" in project.fails("pack", "p", "--without", "p")
+    assert {path.name for path in project.folder.iterdir()} == {".envlock", "envlock.toml", "envlock.lock"}
+
+
 def test_trust_is_each_projects_own(builder, tmp_path):
     builder.write(STEPS + builder.trusting(tmp_path / "cache")).run("build")
     builder.run("cache", "push", "team", "--key", tmp_path / "key")

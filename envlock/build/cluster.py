@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from distributed import Client, KilledWorker
 
-from envlock.base import report
+from envlock.base import host, report
 from envlock.base.errors import EnvlockError
 from envlock.base.settings import CacheTable
 from envlock.build import runner
@@ -66,7 +66,11 @@ def work(task: Task) -> tuple[Result | None, bytes]:
             obtain(site, task.needed.values())
         except (ContentLost, EnvlockError):
             return None, b"the worker lacks a toolchain, or cannot get the step's needs from the cache"
-        result = runner.run(site, task.step, task.key, task.needed, site.store.path(f"logs/{task.key}"))
+        try:
+            result = runner.run(site, task.step, task.key, task.needed, site.store.path(f"logs/{task.key}"))
+        except runner.StepFailed as error:
+            hint = f"it ran on {host.name()}, whose log is {site.store.path('logs')}/{task.key}"
+            raise EnvlockError(error.message, hint) from None
         if result.host or result.sandbox == "none":
             return None, b"the worker is not confined, so its output cannot go into a cache"
         site.store.path(f"logs/{task.key}").replace(log)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from envlock.base import report
 from envlock.store import records
 from envlock.store.contents import tree_name
 from envlock.store.listing import FIXED_TIME, encode_listing, read_chunks, write_file
@@ -24,7 +25,11 @@ def stored_result(site: Site, key: str) -> Result | None:
     site.store.hold([result_name(key)])
     with suppress(records.Unreadable, msgspec.DecodeError):
         result = msgspec.json.decode(records.read_record(site.store.path(result_name(key))).details, type=Result)
-        if result.key == key and all(map(site.trusts, filter(None, (result.signer, *result.rests_on)))):
+        if stranger := next(
+            (each for each in (result.signer, *result.rests_on) if each and not site.trusts(each)), None
+        ):
+            report.warn(f"the store has outputs signed by {stranger}; they are not used, as it is not in trusted-keys")
+        elif result.key == key:
             return result
     return None
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,7 +16,7 @@ from envlock.base.files import write_atomic
 from envlock.base.settings import CacheTable
 from envlock.cache.layout import ENTRY, TOP
 from envlock.net.client import Client
-from envlock.net.transfer import FetchError, Transfer
+from envlock.net.transfer import FetchError, Reply, Transfer
 from envlock.net.urls import local_path, location_url
 from envlock.store.listing import read_chunks
 from envlock.store.site import Site
@@ -75,6 +76,7 @@ class Folder:
         write_atomic(self.path / name, read_chunks(path), mode=mode & 0o644, follow=False)
 
     def entries(self) -> Iterator[Listed]:
+        self.path.stat()
         for path in self.path.glob(f"{TOP}/*/*"):
             name = str(path.relative_to(self.path))
             with suppress(FileNotFoundError):
@@ -103,13 +105,22 @@ class Web:
             return False
         return True
 
+    def _send(self, method: str, name: str, body: Path | None = None) -> Reply:
+        try:
+            return self._client.http(self.url).send(method, f"{self.url}/{name}", body)
+        except FetchError as error:
+            if error.status not in (401, 403):
+                raise
+            hint = "give its write token, as `token` in the cache's table or in ENVLOCK_CACHE_TOKEN"
+            raise FetchError(error.message, hint, error.status) from None
+
     def size(self, name: str) -> int | None:
-        reply = self._client.http(self.url).send("HEAD", f"{self.url}/{name}")
+        reply = self._send("HEAD", name)
         length = reply.headers.get("content-length", "")
         return None if reply.status == 404 else int(length) if length.isdecimal() else -1
 
     def put(self, name: str, path: Path) -> None:
-        if self._client.http(self.url).send("PUT", f"{self.url}/{name}", path).status == 404:
+        if self._send("PUT", name, path).status == 404:
             raise EnvlockError(f"{self.url} takes no uploads", "serve it with `envlock cache serve`")
 
     def entries(self) -> Iterator[Listed]:
@@ -120,10 +131,15 @@ class Web:
         raise EnvlockError(f"{self.url} cannot list its entries", "prune its folder instead")
 
     def delete(self, name: str) -> None:
-        self._client.http(self.url).send("DELETE", f"{self.url}/{name}")
+        self._send("DELETE", name)
 
 
 def open_backend(site: Site, table: CacheTable, root: Path) -> Backend:
+    for name in re.findall(r"\$\{?(\w+)", f"{table.url} {table.token} {table.endpoint}"):
+        if name not in os.environ:
+            raise EnvlockError(f"the cache's table names ${name}, which is not set", "set it")
+    if not table.url:
+        raise EnvlockError("this cache's table has no url", "give it one, or name another cache")
     url = location_url(os.path.expandvars(table.url), root)
     if path := local_path(url):
         return Folder(path)

@@ -78,7 +78,7 @@ class PackWriter:
 
 @contextmanager
 def _members(path: Path) -> Iterator[Iterator[tuple[tarfile.TarInfo, IO[bytes]]]]:
-    with reading(str(path)), path.open("rb") as stream:
+    with reading(str(path), "if it is a pack, copy it again"), path.open("rb") as stream:
         members = tar_members(stream)
         head = next(members, None)
         if head is None or head.name != _HEAD:

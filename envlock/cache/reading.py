@@ -26,7 +26,10 @@ class Caches:
         for table, root in tables:
             if table.url and not (site.client.offline and "://" in table.url and not is_folder(table.url)):
                 try:
-                    self._backends.append(open_backend(site, table, root))
+                    backend = open_backend(site, table, root)
+                    if isinstance(backend, Folder) and not table.push and not backend.path.is_dir():
+                        raise EnvlockError("there is no such folder", "check its path")
+                    self._backends.append(backend)
                 except EnvlockError as error:
                     report.warn(f"the cache {without_secrets(table.url)} is not used: {error.message}; {error.hint}")
         self._backends.sort(key=lambda backend: not isinstance(backend, Folder))
@@ -90,7 +93,7 @@ class Caches:
                 try:
                     layout.read_tree(self._site.store, content, packed)
                 except EnvlockError as error:
-                    _refuse(backend, name, error.message)
+                    _refuse(backend, name, f"{error.message}; `envlock cache push --force` replaces it")
                 else:
                     return True
         return False

@@ -35,6 +35,7 @@ class Policy(msgspec.Struct, frozen=True):
 class CacheServer:
     def __init__(self, folder: Path, policy: Policy) -> None:
         self._folder, self._policy = Folder(folder), policy
+        folder.mkdir(parents=True, exist_ok=True)
         self._staging = Store(folder / ".staging")
         for name in self._staging.objects("work"):
             if not is_alive(self._staging.path(name)):

@@ -54,7 +54,7 @@ def push(url: str, key: Path | None, also: tuple[str, ...], force: bool, as_json
     """Send what the cache lacks. URL can be a configured cache's name."""
     with Workspace() as workspace:
         sent = shipping.push(workspace, url, key, also, force)
-    say(f"sent {sent.sent} entries, {size_text(sent.bytes)}")
+    say(f"sent {sent.sent} entries to {url}, {size_text(sent.bytes)}")
     if as_json:
         show_json(sent)
 

@@ -71,7 +71,10 @@ class Client:
         if not address.startswith(("http://", "https://")):
             raise EnvlockError(f"cannot fetch {address}", "use an http, https or file address")
         if self.offline:
-            raise FetchError(f"{address} is not in the store, and envlock is offline", "run it online once")
+            raise FetchError(
+                f"{address} is not in the store, and envlock is offline",
+                "run it online once, or unpack a pack that has it",
+            )
         with self._opening:
             if self._http is None:
                 from envlock.net.http import Http  # httpx takes 80 ms to import.

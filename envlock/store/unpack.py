@@ -120,9 +120,10 @@ class TreeWriter:
 
 
 @contextmanager
-def reading(name: str) -> Iterator[None]:
+def reading(
+    name: str, hint: str = "nothing was taken from it; tell its maker, or pick another version"
+) -> Iterator[None]:
     """Turn whatever is wrong with an archive into an error that names it."""
-    hint = "nothing was taken from it; tell its maker, or pick another version"
     try:
         yield
     except BadArchive as error:

@@ -7,13 +7,13 @@ from pathlib import Path
 import msgspec
 
 from envlock.base import host, report
-from envlock.base.errors import EnvlockError, some
+from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.base.files import replacing
 from envlock.base.settings import CacheTable
 from envlock.build.backend import toolbox_of
 from envlock.build.builder import Builder
 from envlock.build.plan import Plan
-from envlock.build.results import result_name, store_result, stored_result
+from envlock.build.results import result_name, store_result
 from envlock.build.sharing import reasons_to_withhold, with_builds
 from envlock.build.step import Step
 from envlock.cache import packs
@@ -21,6 +21,7 @@ from envlock.cache.backends import open_backend
 from envlock.cache.signing import Signer
 from envlock.cache.writing import Sent, Shipment, send
 from envlock.lockfile.model import CondaFile, Lock
+from envlock.store import records
 from envlock.store.downloads import keep_for_good
 from envlock.store.site import Site
 from envlock.workspace.choose import choose_name
@@ -38,6 +39,11 @@ def cache_named(site: Site, name: str, tables: dict[str, CacheTable], root: Path
     for table, base in site.cache_tables:
         if table is known or ("://" in name and table.url.rstrip("/") == name.rstrip("/")):
             return table, base
+    if not ("/" in name or name.startswith(".") or os.path.isdir(name)):
+        hint = did_you_mean(
+            name, [*tables, *site.settings.caches], f"write a new folder as ./{name}, and a server with http://"
+        )
+        raise EnvlockError(f"there is no cache named {name}", hint)
     return CacheTable(name, token=os.environ.get("ENVLOCK_CACHE_TOKEN", "")), Path.cwd()
 
 
@@ -73,7 +79,10 @@ def _add_results(workspace: Workspace, shipment: Shipment, lock: Lock, key: Path
         else:
             shipment.trees.add(result.content)
             shipment.claims.append(signer.signed(result) if signer and not result.signer else result)
-    advice = {"host": "they saw the host's own files", "unsigned": "they need a signature: give --key"}
+    advice = {
+        "host": "they saw the host's own files",
+        "unsigned": "they need a signature: give --key, or set signing-key",
+    }
     for reason, names in kept.items():
         report.note(f"left out: {some(names, 4)}; {advice.get(reason, f'--also {reason} takes them')}")
 
@@ -119,6 +128,8 @@ class PackRequest(msgspec.Struct, frozen=True):
 
 
 def pack(workspace: Workspace, target: Path, request: PackRequest, mode: Mode = "update") -> Sent:
+    if target.resolve() in [path.resolve() for path in request.without]:
+        raise EnvlockError(f"{target} would replace the pack that it builds on", "name another file")
     workspace.ensure_lock(mode)
     site, project = workspace.site, workspace.project
     every = project.requests()
@@ -134,7 +145,7 @@ def pack(workspace: Workspace, target: Path, request: PackRequest, mode: Mode = 
     earlier = {name for path in request.without for name in packs.entries_of(path)}
     shipment = Shipment()
     shipment.add_objects(fetch_all(workspace, places, _shareable_sources(workspace, request.also) if sources else []))
-    if request.outputs:
+    if request.outputs or request.key:
         _add_results(workspace, shipment, workspace.read_lock(), request.key, request.also)
     with replacing(target) as sink:
         writer = packs.PackWriter(sink, earlier)
@@ -147,7 +158,7 @@ def unpack(site: Site, path: Path) -> int:
     """gc keeps what a pack brought, since a machine with no network could not get it again."""
     objects, claims, lacking = packs.read_pack(site.store, path)
     for claim in claims:
-        if not stored_result(site, claim.key):
+        if not records.is_whole(site.store.path(result_name(claim.key))):
             store_result(site.store, claim)
     keep_for_good(site.store, [*objects, *(result_name(claim.key) for claim in claims)])
     if lacking:
