@@ -19,7 +19,7 @@ import pytest
         ("[environments]\n'../x' = []", ["cannot be a name"]),
         ("[system-requirements]\nlibc = 'new'", ["system-requirements", "not a version"]),
         ("[activation.env]\n'A;B' = '1'", ["cannot be set"]),
-        ("[package]\nname = 'x'", ["package: this key is not supported"]),
+        ("[dev]\nname = 'x'", ["dev: this key is not supported"]),
         ("[dependencies]\na = \u201c*\u201d", ["line 6", "curly quotes"]),
         ("a = " + "[" * 5000, ["recursion depth"]),
     ],

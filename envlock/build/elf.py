@@ -10,10 +10,12 @@ from pathlib import Path
 from envlock.base.errors import EnvlockError
 from envlock.store.listing import walk
 
+# Read at import, because the first call of sysconfig is not safe from several threads.
+_SCRIPT_FOLDERS = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user")]
+
 
 def patchelf(*arguments: str | Path) -> str:
-    folders = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", "posix_user"), *os.get_exec_path()]
-    program = shutil.which("patchelf", path=os.pathsep.join(folders))
+    program = shutil.which("patchelf", path=os.pathsep.join([*_SCRIPT_FOLDERS, *os.get_exec_path()]))
     if program is None:
         raise EnvlockError("patchelf is missing", "install envlock again; it depends on patchelf")
     done = subprocess.run([program, *arguments], capture_output=True, text=True)

@@ -6,11 +6,11 @@ import sys
 
 import click
 
+from envlock import api
 from envlock.base.errors import some
 from envlock.cli import options
 from envlock.cli.output import say, show, show_json
 from envlock.workspace import building
-from envlock.workspace.workspace import Workspace
 
 
 @click.command()
@@ -35,7 +35,7 @@ def build(
     as_json: bool,
 ) -> int:
     mode = options.mode_of(locked, frozen)
-    with Workspace(offline=offline) as workspace:
+    with api.load(offline=offline) as workspace:
         if shell_in:
             from envlock.build.runner import enter
 
@@ -45,7 +45,7 @@ def build(
             with building.log_of(workspace, log_of, mode).open("rb") as log:
                 shutil.copyfileobj(log, sys.stdout.buffer)
             return 0
-        done = building.build(workspace, outputs, mode, check, scheduler)
+        done = api.build(workspace, outputs, mode, check, scheduler)
     for each in done.checks:
         if each.status != "passed":
             say(f"{each.name}{f' ({each.cell})' if each.cell else ''} was {each.status}")
@@ -67,7 +67,7 @@ def build(
 def fetch(locked: bool, frozen: bool, offline: bool, as_json: bool) -> None:
     from envlock.workspace import fetching
 
-    with Workspace(offline=offline) as workspace:
+    with api.load(offline=offline) as workspace:
         names = fetching.fetch(workspace, options.mode_of(locked, frozen))
     say(f"the store has all {len(names)} files")
     if as_json:

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from envlock import api
 from envlock.cache import writing
 from envlock.cache.backends import open_backend
 from envlock.cache.signing import generate
@@ -17,7 +18,6 @@ from envlock.cli.output import say, show, show_json, size_text
 from envlock.project.discovery import find_manifest
 from envlock.store.site import Site
 from envlock.workspace import shipping
-from envlock.workspace.workspace import Workspace
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _key = click.option("--key", type=_FILE, help="The secret key that signs step outputs.")
@@ -52,7 +52,7 @@ def keygen(file: Path) -> None:
 @options.as_json
 def push(url: str, key: Path | None, also: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Send what the cache lacks. URL can be a configured cache's name."""
-    with Workspace() as workspace:
+    with api.load() as workspace:
         sent = shipping.push(workspace, url, key, also, force)
     say(f"sent {sent.sent} entries to {url}, {size_text(sent.bytes)}")
     if as_json:
@@ -65,7 +65,7 @@ def push(url: str, key: Path | None, also: tuple[str, ...], force: bool, as_json
 @click.option("-n", "--dry-run", is_flag=True, help="List what would go, and remove nothing.")
 def prune(url: str, days: float, dry_run: bool) -> None:
     """Remove entries that were pushed long ago."""
-    workspace = Workspace() if find_manifest(os.getcwd()) else None
+    workspace = api.load() if find_manifest(os.getcwd()) else None
     with workspace.site if workspace else Site() as site:
         tables, root = (workspace.project.manifest.caches, workspace.project.root) if workspace else ({}, Path())
         removed = writing.prune(open_backend(site, *shipping.cache_named(site, url, tables, root)), days, dry_run)
@@ -108,7 +108,7 @@ def serve(folder: Path | None, host: str, port: int, read_token: str, write_toke
 @_also
 @options.lock_modes
 def pack(file: Path, locked: bool, frozen: bool, offline: bool, **request: Any) -> None:
-    with Workspace(offline=offline) as workspace:
+    with api.load(offline=offline) as workspace:
         sent = shipping.pack(workspace, file, shipping.PackRequest(**request), options.mode_of(locked, frozen))
     say(f"wrote {file}: {sent.sent} entries, {size_text(sent.bytes)}")
 

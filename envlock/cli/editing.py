@@ -4,10 +4,10 @@ from pathlib import Path
 
 import click
 
+from envlock import api
 from envlock.cli import options
 from envlock.cli.output import say
 from envlock.workspace import edits
-from envlock.workspace.workspace import Workspace
 
 _feature = click.option("-f", "--feature", help="The feature to change, such as py37 or test.")
 _pypi = click.option("--pypi", is_flag=True, help="These are PyPI projects.")
@@ -34,7 +34,7 @@ def add(
     specs: tuple[str, ...], feature: str | None, platform: str | None, pypi: bool, editable: bool, offline: bool
 ) -> None:
     """A SPEC is such as numpy, "numpy>=2" or python=3.12."""
-    with Workspace(offline=offline) as workspace:
+    with api.load(offline=offline) as workspace:
         edits.add(workspace, specs, feature, platform, pypi or editable, editable)
     say(f"added {', '.join(specs)}")
 
@@ -46,6 +46,6 @@ def add(
 @_pypi
 @options.offline
 def remove(names: tuple[str, ...], feature: str | None, platform: str | None, pypi: bool, offline: bool) -> None:
-    with Workspace(offline=offline) as workspace:
+    with api.load(offline=offline) as workspace:
         edits.remove(workspace, names, feature, platform, pypi)
     say(f"removed {', '.join(names)}")

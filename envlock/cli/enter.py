@@ -4,7 +4,8 @@ import _signal  # type: ignore[import-not-found]  # `signal` would import `enum`
 import os
 import sys
 
-from envlock.env.activation import activated
+from envlock.cli.plain import plain, tell
+from envlock.env.activation import activated, bash
 from envlock.env.entrance import Entrance, touch_lease
 from envlock.env.shells import calling_shell, hook, shell_command
 
@@ -12,11 +13,7 @@ from envlock.env.shells import calling_shell, hook, shell_command
 class Wish:
     def __init__(self, verb: str, command: list[str] | None = None, shell: str = "", quiet: bool = False) -> None:
         self.verb, self.command, self.shell, self.quiet = verb, command or [], shell, quiet
-
-
-def plain(text: str) -> str:
-    """Text that cannot steer a terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
+        self.flags: list[str] = []  # For the tasks of other environments.
 
 
 def enter(entrance: Entrance, wish: Wish) -> None:
@@ -24,8 +21,8 @@ def enter(entrance: Entrance, wish: Wish) -> None:
     caller = dict(os.environ)
     notes = list(entrance.notes)
     variables = activated(entrance, caller, notes)
-    if notes and not wish.quiet:
-        os.write(2, plain("".join(f"envlock: {note}\n" for note in notes)).encode())
+    for note in () if wish.quiet else notes:
+        tell(note)
     touch_lease(entrance, unseen=wish.verb == "shell-hook" and caller.get("CONDA_PREFIX") != entrance.prefix)
     if wish.verb == "shell-hook":
         text = hook(wish.shell or calling_shell(), caller, variables, entrance.variables)
@@ -38,6 +35,17 @@ def enter(entrance: Entrance, wish: Wish) -> None:
     # Python ignores these, and a program would inherit that.
     for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(number, _signal.SIG_DFL)
+    if wish.command and command[0] in entrance.tasks:
+        from envlock.cli.tasks import run_task
+
+        run_task(entrance, command, wish.flags, caller, variables)
+    if (
+        len(wish.command) == 1
+        and " " in command[0]
+        and "PIXI_EXE" in entrance.variables
+        and not os.path.exists(command[0])
+    ):
+        command = [bash(), "--norc", "-c", command[0]]  # pixi takes one word with spaces as a command line.
     failure = _execute(command, variables)
     missing = isinstance(failure, FileNotFoundError)
     reason = f"there is no such command in {entrance.name}" if missing else failure.strerror

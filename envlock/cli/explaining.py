@@ -2,13 +2,13 @@
 
 import click
 
+from envlock import api
 from envlock.base.errors import some
 from envlock.cli import options
 from envlock.cli.output import show, show_json
 from envlock.resolve.why import explain_pin
 from envlock.workspace.resolving import resolver_for
 from envlock.workspace.views import place_for
-from envlock.workspace.workspace import Workspace
 
 _MOST_LINES = 8
 
@@ -20,7 +20,7 @@ _MOST_LINES = 8
 @options.offline
 @options.as_json
 def why(name: str, environment: str | None, platform: str | None, offline: bool, as_json: bool) -> None:
-    with Workspace(offline=offline) as workspace, resolver_for(workspace.site, workspace.project) as resolver:
+    with api.load(offline=offline) as workspace, resolver_for(workspace.site, workspace.project) as resolver:
         place = place_for(workspace, environment, platform)
         places = workspace.read_lock().places.items()
         having = sorted({p.environment for p, pins in places if any(f.name == name.lower() for f in pins.files())})

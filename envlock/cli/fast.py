@@ -8,7 +8,7 @@ import os
 from envlock.cli.enter import Wish, enter
 from envlock.env.entrance import stamped
 from envlock.env.shells import SHELLS
-from envlock.project.discovery import find_manifest
+from envlock.project.discovery import entered_manifest, find_manifest
 
 
 def enter_if_stamped(arguments: list[str]) -> None:
@@ -37,13 +37,18 @@ def enter_if_stamped(arguments: list[str]) -> None:
         return
     try:
         manifest = find_manifest(os.getcwd() if folder == "." else os.path.realpath(folder, strict=True))
+        manifest = manifest or entered_manifest()
         entrance = stamped(manifest, asked, "--frozen" in flags) if manifest else None
+        homes = entrance.task_homes.get(wish.command[0], ()) if entrance and wish.command and not asked else ()
+        if manifest and entrance and homes and entrance.name not in homes:
+            entrance = stamped(manifest, homes[0], "--frozen" in flags) if len(homes) == 1 else None
         if entrance is None:
             return
         if folder != ".":
             os.chdir(folder)
     except OSError:
         return
+    wish.flags = sorted(flags)
     try:
         enter(entrance, wish)
     except (Exception, KeyboardInterrupt) as error:

@@ -2,9 +2,9 @@
 
 import click
 
+from envlock import api
 from envlock.cli import options
 from envlock.cli.output import say
-from envlock.workspace.workspace import Workspace
 
 
 @click.command()
@@ -15,13 +15,13 @@ from envlock.workspace.workspace import Workspace
 def lock(check: bool, update: bool, names: tuple[str, ...], offline: bool) -> None:
     if (names and not update) or (check and update):
         raise click.UsageError("use --check, or --update with any names, or neither")
-    with Workspace(offline=offline) as workspace:
+    with api.load(offline=offline) as workspace:
         if check:
             workspace.check()
         before = workspace.read_lock() if workspace.lock_text and not workspace.is_conflicted and update else None
         if workspace.is_conflicted:
             say("repairing a merge conflict: both sides' pins are kept, and the later where they differ")
-        changed = not check and workspace.lock(names if update else None)
+        changed = not check and api.lock(workspace, names if update else None)
         if before and changed:
             from envlock.lockfile.diff import changes
 

@@ -23,6 +23,8 @@ COMMANDS = {
     "shell-hook": ("entering", "Print the commands that activate an environment."),
     "list": ("listing", "Show an environment's locked packages."),
     "matrix": ("listing", "Show the environments and their pinned versions."),
+    "tasks": ("listing", "Show the tasks."),
+    "outdated": ("diffing", "Show what `lock --update` would move."),
     "why": ("explaining", "Say why a package is locked, and what holds it back."),
     "diff": ("diffing", "Show how the lock differs from a git revision's."),
     "doctor": ("doctoring", "Show this machine, and which cells run on it."),
@@ -31,6 +33,8 @@ COMMANDS = {
     "cache": ("caching", "Share what was fetched and built: keys, push, prune, serve."),
     "pack": ("caching", "Write one file with all that the lock needs."),
     "unpack": ("caching", "Put a pack's content in the store."),
+    "import": ("moving", "Take in another tool's environment or lock."),
+    "export": ("moving", "Write the lock in another tool's format."),
     "store": ("storing", "Measure, clean, check and repair the store."),
     "completions": ("completing", "Print a shell's completion script."),
 }

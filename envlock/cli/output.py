@@ -12,7 +12,7 @@ import msgspec
 
 from envlock.base import report
 from envlock.base.errors import EnvlockError
-from envlock.cli.enter import plain
+from envlock.cli.plain import plain
 from envlock.net.urls import without_secrets
 
 _SYSTEM_HINTS = {
@@ -73,6 +73,27 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         lines[0] = f"\x1b[1m{lines[0]}\x1b[0m"
     print("\n".join(lines))
+
+
+def show_grid(cells: Sequence[tuple[str, dict[str, str], str]], last: tuple[str, dict[str, str]] | None = None) -> None:
+    """Stacks down the side and Pythons along the top; a cell is its name, its axes and its text.
+
+    `last` is one more column: its heading, and its text for each cell's name.
+    """
+    from envlock.project.matrix import part
+
+    grid: dict[str, dict[str, tuple[str, str]]] = {}
+    for name, axes, text in cells:
+        column = part("python", axes["python"]) if "python" in axes else ""
+        row = "-".join(word for word in name.split("-") if word != column) or "cpu"
+        grid.setdefault(row, {})[column] = name, text
+    columns = sorted(
+        {column for row in grid.values() for column in row}, key=lambda name: (not name, name[:3], len(name), name)
+    )
+    rows = [[label, *(row[column][1] if column in row else "-" for column in columns)] for label, row in grid.items()]
+    for line, row_cells in zip(rows, grid.values(), strict=True) if last else ():
+        line.append(" / ".join(dict.fromkeys(last[1][name] for name, _ in row_cells.values())) if last else "")
+    show_table(["", *columns, *(last[:1] if last else ())], rows)
 
 
 def size_text(size: float) -> str:

@@ -95,7 +95,7 @@ def _drop_rivals(variables: dict[str, str], name: str, folders: list[str], notes
         variables[name] = ":".join(kept)
 
 
-def _error(message: str, hint: str) -> Exception:
+def failure(message: str, hint: str) -> Exception:
     from envlock.base.errors import EnvlockError
 
     return EnvlockError(message, hint)
@@ -103,20 +103,25 @@ def _error(message: str, hint: str) -> Exception:
 
 def _check_script(path: str) -> None:
     if not os.path.isfile(path):
-        raise _error(f"there is no activation script {path}", "add it, or take it out of activation.scripts")
+        raise failure(f"there is no activation script {path}", "add it, or take it out of activation.scripts")
     with open(path, "rb") as file:
         text = file.read()
     if b"\r\n" in text or text.startswith(b"\xef\xbb\xbf"):
         hint = "save it as plain UTF-8 with LF line ends"
-        raise _error(f"{path} has CRLF line ends or a byte-order mark, which bash would misread", hint)
+        raise failure(f"{path} has CRLF line ends or a byte-order mark, which bash would misread", hint)
+
+
+def bash() -> str:
+    folders = ["/bin", *os.environ.get("PATH", "").split(":")]
+    return next((path for folder in folders if os.path.exists(path := f"{folder}/bash")), "/bin/bash")
 
 
 def _sourced(scripts: list[str], variables: dict[str, str]) -> dict[str, str]:
     if not scripts:
         return variables
     reader, writer = os.pipe()
-    process = os.posix_spawnp(
-        "/bin/bash" if os.path.exists("/bin/bash") else "bash",
+    process = os.posix_spawn(
+        bash(),
         ["bash", "--norc", "-c", _SOURCE_ALL, "envlock", *scripts],
         {name: value for name, value in variables.items() if name not in _BASH_OWN},
         file_actions=[(os.POSIX_SPAWN_DUP2, writer, 1)],
@@ -126,7 +131,7 @@ def _sourced(scripts: list[str], variables: dict[str, str]) -> dict[str, str]:
     with open(reader, "rb", buffering=0) as pipe:
         output = pipe.read()
     if os.waitpid(process, 0)[1] or not output:
-        raise _error(f"an activation script ended its shell: {', '.join(scripts)}", "use return, not exit")
+        raise failure(f"an activation script ended its shell: {', '.join(scripts)}", "use return, not exit")
     found = dict(item.partition("=")[::2] for item in os.fsdecode(output).split("\0"))
     result = {name: value for name, value in variables.items() if not _is_settable(name)}
     return result | {name: value for name, value in found.items() if _is_settable(name)}

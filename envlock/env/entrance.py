@@ -11,6 +11,10 @@ from _blake2 import blake2b
 from envlock import __version__
 from envlock.base import host
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 STATE_FOLDER = ".envlock"
 # What decides which store and which cell a name stands for.
 _DECIDING_VARIABLES = (
@@ -38,6 +42,8 @@ class Entrance:
     project_variables: dict[str, Template]
     guarded: dict[str, list[str]]  # Search paths, and the folders whose content they must not hide.
     notes: list[str]
+    tasks: "dict[str, dict[str, Any]]"
+    task_homes: dict[str, list[str]]  # Where each of the project's tasks may run.
 
 
 def fingerprint(data: bytes) -> bytes:

@@ -14,6 +14,7 @@ from envlock.base.files import write_atomic
 from envlock.env.entrance import STATE_FOLDER, Entrance, Template
 from envlock.env.spec import Built
 from envlock.project.model import Place, Project
+from envlock.project.tasks import homes
 from envlock.project.validation import VARIABLE
 from envlock.store.records import read_record
 
@@ -71,6 +72,20 @@ def entrance_for(project: Project, place: Place, prefix: Path) -> Entrance:
         "ENVLOCK_ENVIRONMENT": place.environment,
         "ENVLOCK_PROJECT_ROOT": str(project.root),
     }
+    if project.is_pixis:
+        entrance.variables |= {
+            "PIXI_EXE": entrance.variables["ENVLOCK_EXE"],
+            "PIXI_ENVIRONMENT_NAME": place.environment,
+            "PIXI_PROJECT_ROOT": str(project.root),
+            "PIXI_PROJECT_MANIFEST": str(project.path),
+            "PIXI_PROJECT_NAME": project.name,
+            "PIXI_PROJECT_VERSION": project.workspace.version or "NO_VERSION_SPECIFIED",
+        }
+    entrance.tasks = {
+        name: task | {"variables": {key: template(value) for key, value in task["variables"].items()}}
+        for name, task in project.environments[place.environment].tasks[place.platform].items()
+    }
+    entrance.task_homes = homes(project.tasks())
     entrance.path = [
         str(prefix / "bin"),
         *([str(launcher.parent)] if launcher and ":" not in str(launcher) else []),

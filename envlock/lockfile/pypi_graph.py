@@ -51,6 +51,7 @@ class Context(NamedTuple):
     subdir: str
     python: str
     overrides: tuple[str, ...]
+    constraints: tuple[str, ...]
 
     def active(self, texts: Iterable[str], extra: str = "") -> Iterator[Requirement]:
         """The requirements that hold here. With `extra`, only those that it adds."""
@@ -61,7 +62,9 @@ class Context(NamedTuple):
             if not extra and (_is_plainly_extra(text) or not self._holds(text, "")):
                 continue
             own = requirement(text)
-            replacements = [other for other in self.overrides if project_name(other) == project_name(own.name)]
+            bounds = _by_project(self.constraints).get(project_name(own.name), ())
+            yield from (requirement(other) for other in bounds if self._holds(other, ""))
+            replacements = _by_project(self.overrides).get(project_name(own.name), ())
             if not (holding := [requirement(other) for other in replacements if self._holds(other, "")]):
                 yield own
             for other in holding:
@@ -70,6 +73,14 @@ class Context(NamedTuple):
 
     def _holds(self, text: str, extra: str) -> bool:
         return ";" not in text or _evaluate(text, self.subdir, self.python, extra)
+
+
+@lru_cache(maxsize=64)
+def _by_project(texts: tuple[str, ...]) -> dict[str, list[str]]:
+    grouped: dict[str, list[str]] = {}
+    for text in texts:
+        grouped.setdefault(project_name(text), []).append(text)
+    return grouped
 
 
 def _is_plainly_extra(text: str) -> bool:
@@ -88,7 +99,8 @@ def _evaluate(text: str, subdir: str, python: str, extra: str) -> bool:
 
 def context_of(pins: Pins) -> Context | None:
     python = pins.find("python")
-    return Context(pins.request.subdir, python.version, pins.request.pypi_rules.overrides) if python else None
+    rules = pins.request.pypi_rules
+    return Context(pins.request.subdir, python.version, rules.overrides, rules.constraints) if python else None
 
 
 def edges(pins: Pins) -> Iterator[tuple[PypiFile | None, Requirement, PypiFile | None]]:

@@ -1,17 +1,16 @@
 """A lock as text: sorted, with one line for each file."""
 
-import re
 from collections import defaultdict
 from itertools import groupby
 
 import msgspec
 
+from envlock.base.toml_text import toml_key, toml_value
 from envlock.lockfile.lines import conda_line, pypi_line
 from envlock.lockfile.model import FORMAT_VERSION, CondaFile, Lock, PypiFile
 from envlock.project.model import Place
 
 HEADER = "# Written by envlock. After a merge conflict, run `envlock lock`."
-_BARE = re.compile(r"[A-Za-z0-9_-]+")
 
 
 def lock_text(lock: Lock) -> str:
@@ -22,8 +21,8 @@ def lock_text(lock: Lock) -> str:
     wheel_users: dict[tuple[str, str], list[Place]] = defaultdict(list)
     for place, pins in sorted(lock.places.items()):
         subdirs[place.environment][place.platform] = pins.request.subdir
-        lines += ["", f"[environments.{_key(place.environment)}.{_key(place.platform)}]"]
-        lines += [f"{key} = {_value(value)}" for key, value in msgspec.to_builtins(pins.request).items() if value]
+        lines += ["", f"[environments.{toml_key(place.environment)}.{toml_key(place.platform)}]"]
+        lines += [f"{key} = {toml_value(value)}" for key, value in msgspec.to_builtins(pins.request).items() if value]
         for file in pins.conda:
             users[file].append(place)
         for wheel in pins.pypi:
@@ -32,16 +31,24 @@ def lock_text(lock: Lock) -> str:
     rows: list[tuple[str, str, object]] = []
     for file in sorted(users, key=lambda file: (file.name, file.key)):
         rows.append(
-            (f"conda.{_key(file.name)}", file.key, conda_line(file, _used_in(users[file], file.subdir, subdirs)))
+            (f"conda.{toml_key(file.name)}", file.key, conda_line(file, _used_in(users[file], file.subdir, subdirs)))
         )
     for key, wheel in sorted(wheels.items()):
         rows.append(
-            (f"pypi.{_key(wheel.name)}", wheel.key, pypi_line(wheel, _used_in(wheel_users[key], "noarch", subdirs)))
+            (f"pypi.{toml_key(wheel.name)}", wheel.key, pypi_line(wheel, _used_in(wheel_users[key], "noarch", subdirs)))
         )
     for table, group in groupby(rows, key=lambda row: row[0]):
-        lines += ["", f"[{table}]", *(f"{_key(key)} = {_value(msgspec.to_builtins(line))}" for _, key, line in group)]
+        lines += [
+            "",
+            f"[{table}]",
+            *(f"{toml_key(key)} = {toml_value(msgspec.to_builtins(line))}" for _, key, line in group),
+        ]
     for name, pin in sorted(lock.sources.items()):
-        lines += ["", f"[sources.{_key(name)}]", *(f"{k} = {_value(v)}" for k, v in msgspec.to_builtins(pin).items())]
+        lines += [
+            "",
+            f"[sources.{toml_key(name)}]",
+            *(f"{k} = {toml_value(v)}" for k, v in msgspec.to_builtins(pin).items()),
+        ]
     return "\n".join(lines) + "\n"
 
 
@@ -64,16 +71,3 @@ def _used_in(places: list[Place], subdir: str, subdirs: dict[str, dict[str, str]
     for name, used in platforms.items():
         names += [name] if used == platforms_for(subdir, subdirs[name]) else [f"{name}@{p}" for p in used]
     return tuple(names)
-
-
-def _key(key: str) -> str:
-    return key if _BARE.fullmatch(key) else _value(key)
-
-
-def _value(value: object) -> str:
-    # tomlkit is too slow for thousands of lines, and a JSON scalar is a TOML one but for DEL.
-    if isinstance(value, dict):
-        return "{ " + ", ".join(f"{_key(key)} = {_value(item)}" for key, item in value.items()) + " }"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_value, value)) + "]"
-    return msgspec.json.encode(value).decode().replace("\x7f", "\\u007f")

@@ -14,6 +14,7 @@ from envlock.project.pypi import PypiRules, project_name, requirement_text, rule
 from envlock.project.pyproject import Declared
 from envlock.project.schema import Activation, Channel, CondaSpec, Feature, PypiSpec, Target, Workspace
 from envlock.project.specs import channel_text, spec_name, spec_text, split_channel
+from envlock.project.tasks import tasks_of
 from envlock.project.toolchain import compiler_bounds
 
 T = TypeVar("T")
@@ -40,7 +41,7 @@ def compose(recipe: Recipe, workspace: Workspace, exclude_newer: str | None, ren
     options = [feature.pypi_options for feature in features]
     stack = stack_of(recipe.axes)
     variables, bounds = gpu_variables(recipe)
-    requests, activations = {}, {}
+    requests, activations, tasks = {}, {}, {}
     for name, (subdir, stated) in _platforms(recipe, workspace).items():
         if stack.subdirs and subdir not in stack.subdirs:
             continue
@@ -62,13 +63,7 @@ def compose(recipe: Recipe, workspace: Workspace, exclude_newer: str | None, ren
         system = _with_driver(platforms.system_for(subdir, stated_by_features, stated), recipe.axes)
         constraints |= {*recipe.bounds, *(compiler_bounds(subdir, recipe.axes, system) if recipe.tools else ())}
         rules = rules_of([*options, workspace.pypi_options], index_of, renames, recipe.axes) if pypi else PypiRules()
-        hosted = {
-            project_name(n)
-            for ts in layers
-            for t in ts
-            for n, s in t.pypi_dependencies.items()
-            if getattr(s, "host", False)
-        }
+        hosted = {project_name(n) for ts in layers for t in ts for n, s in t.pypi_specs() if getattr(s, "host", False)}
         requests[name] = Request(
             subdir=subdir,
             axes=recipe.axes,
@@ -85,8 +80,8 @@ def compose(recipe: Recipe, workspace: Workspace, exclude_newer: str | None, ren
             pypi=tuple(sorted(set(pypi))),
             pypi_rules=msgspec.structs.replace(rules, host=tuple(sorted(hosted))),
         )
-        activations[name] = _activation(layers)
-    return Environment(recipe.name, recipe.axes, requests, activations, variables, outputs_of(features))
+        activations[name], tasks[name] = _activation(layers), tasks_of(layers)
+    return Environment(recipe.name, recipe.axes, requests, activations, variables, outputs_of(features), tasks)
 
 
 def gpu_variables(recipe: Recipe) -> tuple[dict[str, str], list[str]]:
@@ -164,9 +159,12 @@ def _pypi(layers: list[list[Target]]) -> tuple[list[str], dict[str, str]]:
     texts: list[str] = []
     index_of: dict[str, str] = {}
     for targets in reversed(layers):
-        chosen = {project_name(name): spec for target in targets for name, spec in target.pypi_dependencies.items()}
-        texts += [requirement_text(name, spec) for name, spec in chosen.items() if not _output(spec)]
-        index_of |= {name: spec.index for name, spec in chosen.items() if not isinstance(spec, str) and spec.index}
+        latest = {project_name(name): target for target in targets for name in target.pypi_dependencies}
+        chosen = [
+            (project_name(n), spec) for t in targets for n, spec in t.pypi_specs() if latest[project_name(n)] is t
+        ]
+        texts += [requirement_text(name, spec) for name, spec in chosen if not _output(spec)]
+        index_of |= {name: spec.index for name, spec in chosen if not isinstance(spec, str) and spec.index}
     return texts, index_of
 
 
@@ -176,8 +174,10 @@ def _output(spec: str | CondaSpec | PypiSpec) -> str | None:
 
 def outputs_of(features: Iterable[Feature]) -> list[str]:
     targets = (target for feature in features for target in (feature, *feature.target.values()))
-    specs = (spec for t in targets for table in (t.dependencies, t.pypi_dependencies) for spec in table.values())
-    return list(dict.fromkeys(filter(None, map(_output, specs))))
+    found: list[str | None] = []
+    for target in targets:
+        found += [*map(_output, target.dependencies.values()), *(_output(spec) for _, spec in target.pypi_specs())]
+    return list(dict.fromkeys(filter(None, found)))
 
 
 def _agreed(values: Iterable[T | None], key: str, environment: str) -> T | None:

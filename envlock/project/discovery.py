@@ -21,6 +21,12 @@ def find_manifest(folder: str) -> str | None:
     return path
 
 
+def entered_manifest() -> str | None:
+    """That of the environment that the caller is in, for a build folder outside its project."""
+    root = os.environ.get("ENVLOCK_PROJECT_ROOT")
+    return manifest_in(root) if root else None
+
+
 def _has_our_table(path: str) -> bool:
     with open(path, "rb") as file:
         lines = [line.partition(b"#")[0].translate(None, b" \t\"'\0") for line in file]

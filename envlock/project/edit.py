@@ -9,6 +9,7 @@ from typing import Any
 import tomlkit
 
 from envlock.base.errors import EnvlockError, did_you_mean
+from envlock.base.toml_text import toml_key, toml_value
 from envlock.project.load import table_keys
 from envlock.project.matching import match_spec
 from envlock.project.pypi import project_name
@@ -49,6 +50,15 @@ class Draft:
         else:
             table[key] = tomlkit.inline_table()
             table[key].update(value)
+
+    def extend(self, keys: Sequence[str], values: Mapping[str, object]) -> None:
+        """Add new keys, with any tables among their values inline."""
+        if values:
+            table = self.table(keys)
+            for key, item in tomlkit.parse(
+                "".join(f"{toml_key(k)} = {toml_value(v)}\n" for k, v in values.items())
+            ).items():
+                table[key] = item
 
     def has(self, keys: Sequence[str], name: str) -> bool:
         return bool(_keys_for(self.table(keys, create=False), name, keys))

@@ -16,16 +16,18 @@ from envlock.project.build_recipes import OWN_PROJECT, Named, build_recipes, whe
 from envlock.project.builds import BuildMatrix, check_references
 from envlock.project.compose import Recipe, compose
 from envlock.project.dates import cutoff_text
-from envlock.project.discovery import find_manifest
+from envlock.project.discovery import entered_manifest, find_manifest
 from envlock.project.model import Project
+from envlock.project.pixi import pixi_renames
 from envlock.project.pypi import project_name
 from envlock.project.pyproject import Declared, ProjectTable, Pyproject, declared_features
 from envlock.project.source_requests import source_requests
+from envlock.project.tasks import check_tasks
 from envlock.project.validation import check_manifest, check_name, located
 
 
 def load_project(folder: Path) -> Project:
-    found = find_manifest(str(folder.resolve()))
+    found = find_manifest(str(folder.resolve())) or entered_manifest()
     if not found:
         raise EnvlockError(f"there is no manifest in {folder.resolve()} or above it", "run `envlock init`")
     return parse_project(Path(found), read_text(Path(found)))
@@ -70,18 +72,30 @@ def parse_project(path: Path, text: str) -> Project:
             recipes += build_recipes(manifest, workspace, builds, named)
         elif own := _buildable_project(path, keys, pyproject):
             recipes += wheel_recipes(recipes, own)
-        composed = (
-            compose(with_output_needs(manifest, recipe), workspace, cutoff, manifest.pypi_names) for recipe in recipes
-        )
+        renames = pixi_renames(manifest, workspace, path.parent) | manifest.pypi_names
+        composed = (compose(with_output_needs(manifest, recipe), workspace, cutoff, renames) for recipe in recipes)
         every = {each.name: each for each in composed if each.requests}
         environments = {name: each for name, each in every.items() if ":" not in name}
         if not environments:
             raise EnvlockError("none of the platforms has the matrix's GPUs", "add cpu = true, or linux-64")
     tooling = {name: each for name, each in every.items() if ":" in name}
     secret_urls = [text for text in _strings(document) if without_secrets(text) != text]
-    return Project(
-        path, text, manifest, workspace, environments, secret_urls, tooling, builds, source_requests(manifest.sources)
+    is_pixis = path.name == "pixi.toml" or "pixi" in keys
+    project = Project(
+        path,
+        text,
+        manifest,
+        workspace,
+        environments,
+        secret_urls,
+        tooling,
+        builds,
+        source_requests(manifest.sources),
+        is_pixis,
     )
+    with located(str(path)):
+        check_tasks(project.tasks())
+    return project
 
 
 def _buildable_project(path: Path, keys: tuple[str, ...], pyproject: Pyproject) -> str | None:

@@ -10,6 +10,7 @@ from envlock.project.builds import BuildMatrix
 from envlock.project.pypi import PypiRules
 from envlock.project.schema import Activation, ChannelPriority, Manifest, SolveStrategy, Workspace
 from envlock.project.source_requests import SourcePin
+from envlock.project.tasks import PlainTask
 
 _USUAL_RULES = PypiRules()
 
@@ -54,6 +55,7 @@ class Environment(msgspec.Struct, frozen=True):
     activations: dict[str, Activation]
     variables: dict[str, str]  # What its GPU stack tells build tools.
     outputs: list[str]  # The project's own, which are built and not locked.
+    tasks: dict[str, dict[str, PlainTask]]  # By platform.
 
 
 class Project(msgspec.Struct, frozen=True):
@@ -66,6 +68,7 @@ class Project(msgspec.Struct, frozen=True):
     tooling: dict[str, Environment]  # Those that builds need. Their names hold a colon.
     builds: BuildMatrix | None
     sources: dict[str, SourcePin]
+    is_pixis: bool
 
     @property
     def root(self) -> Path:
@@ -84,6 +87,13 @@ class Project(msgspec.Struct, frozen=True):
             Place(name, platform): request
             for name, environment in (self.environments | self.tooling).items()
             for platform, request in environment.requests.items()
+        }
+
+    def tasks(self) -> dict[str, dict[str, PlainTask]]:
+        """By environment, for any platform."""
+        return {
+            name: {n: t for tasks in each.tasks.values() for n, t in tasks.items()}
+            for name, each in self.environments.items()
         }
 
     def unknown(self, name: str) -> EnvlockError:

@@ -24,6 +24,7 @@ class PypiRules(Table, frozen=True):
     index_of: dict[str, str] = {}
     merge_indexes: bool = False
     overrides: tuple[str, ...] = ()
+    constraints: tuple[str, ...] = ()
     no_build: tuple[str, ...] = ()
     no_binary: tuple[str, ...] = ()
     no_build_isolation: tuple[str, ...] = ()
@@ -98,6 +99,7 @@ def rules_of(
         index_of={name: located(url) for name, url in sorted(index_of.items())},
         merge_indexes=any(each.index_strategy not in (None, "first-index") for each in options),
         overrides=tuple(sorted(overrides.values())),
+        constraints=tuple(sorted({text for each in options for text in each.constraints})),
         no_build=_names(each.no_build for each in options),
         no_binary=_names(each.no_binary for each in options),
         no_build_isolation=_names(each.no_build_isolation for each in options),

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from msgspec import field
+
 from envlock.base.schema import Table
 from envlock.base.settings import CacheTable
 from envlock.project.build_schema import OutputTable, SourceTable, Toolchain
@@ -13,17 +15,13 @@ PrereleaseMode = Literal["disallow", "allow", "if-necessary", "explicit", "if-ne
 
 # Keys of pixi's that would change the result and that envlock cannot honour.
 UNSUPPORTED = {
-    "package": "envlock does not use pixi's build backends; describe the build with [steps] and [outputs]",
     "dev": "list that package's dependencies under [dependencies]",
-    "build-variants": "use [matrix]",
-    "build-variants-files": "use [matrix]",
     "s3-options": "serve the channel over HTTP or from a folder",
     "exclude-newer": "set one date, as exclude-newer under [workspace]",
     "pypi-exclude-newer": "set one date, as exclude-newer under [workspace]",
     **dict.fromkeys(("url", "path", "git"), "a conda package comes from a channel; a folder can be one"),
     **dict.fromkeys(("extras", "flags", "when", "license", "file-name"), "use version and build"),
     "skip-wheel-filename-check": "use wheels whose names match their metadata",
-    "tasks": "run the command with `envlock run`",
 }
 
 
@@ -70,6 +68,7 @@ class PypiOptions(Table, frozen=True):
     no_binary: bool | list[str] = False
     no_build_isolation: bool | list[str] = False
     dependency_overrides: dict[str, str | PypiSpec] = {}
+    constraints: list[str] = []
     prerelease_mode: PrereleaseMode | None = None
 
 
@@ -109,6 +108,36 @@ class Activation(Table, frozen=True):
     env: dict[str, str] = {}
 
 
+class TaskArgument(Table, frozen=True):
+    arg: str
+    default: str | None = None
+    choices: list[str] = []
+
+
+class TaskDependency(Table, frozen=True):
+    task: str
+    args: list[str | dict[str, str]] = []
+    environment: str | None = None
+
+
+class TaskTable(Table, frozen=True):
+    cmd: str | list[str] = ""
+    args: list[str | TaskArgument] = []
+    depends_on: str | list[str | TaskDependency] = []
+    older_depends_on: str | list[str | TaskDependency] = field(default_factory=list, name="depends_on")
+    cwd: str | None = None
+    env: dict[str, str] = {}
+    inputs: list[str] = []
+    outputs: list[str] = []
+    description: str | None = None
+    clean_env: bool = False
+    default_environment: str | None = None
+
+
+TaskValue = str | list[str | TaskDependency] | TaskTable
+PypiValue = str | PypiSpec | list[str | PypiSpec]  # A list is for entries that differ by marker.
+
+
 class Target(Table, frozen=True):
     """What can differ by platform."""
 
@@ -116,8 +145,15 @@ class Target(Table, frozen=True):
     host_dependencies: dict[str, str | CondaSpec] = {}
     build_dependencies: dict[str, str | CondaSpec] = {}
     constraints: dict[str, str | CondaSpec] = {}
-    pypi_dependencies: dict[str, str | PypiSpec] = {}
+    pypi_dependencies: dict[str, PypiValue] = {}
+    tasks: dict[str, TaskValue] = {}
     activation: Activation = Activation()
+
+    def pypi_specs(self) -> list[tuple[str, str | PypiSpec]]:
+        listed = (
+            (name, value if isinstance(value, list) else [value]) for name, value in self.pypi_dependencies.items()
+        )
+        return [(name, spec) for name, specs in listed for spec in specs]
 
 
 class Gpu(Table, frozen=True):
@@ -166,7 +202,9 @@ class Workspace(Table, frozen=True):
     solve_strategy: SolveStrategy | None = None
     exclude_newer: Any = None
     pypi_options: PypiOptions = PypiOptions()
-    conda_pypi_map: Any = None  # pixi's way to match names; envlock reads the packages themselves.
+    conda_pypi_map: Any = None
+    build_variants: Any = None
+    build_variants_files: Any = None
     lockfile: str = "envlock.lock"
     name: str | None = None
     version: str | None = None
@@ -212,4 +250,5 @@ class Manifest(Shared, frozen=True):
     steps: dict[str, StepTable] = {}
     outputs: dict[str, OutputTable] = {}
     caches: dict[str, CacheTable] = {}
+    package: Any = None
     tool: dict[str, Any] = {}

@@ -68,7 +68,9 @@ def check_manifest(manifest: Manifest, workspace: Workspace) -> None:
         check_variables(step.env, f"steps.{name}.env")
     for key, target in _targets(manifest):
         check_variables(target.activation.env, f"{key}activation.env")
-        for name, wanted in target.pypi_dependencies.items():
+        for name, task in target.tasks.items():
+            check_variables(getattr(task, "env", {}), f"{key}tasks.{name}.env")
+        for name, wanted in target.pypi_specs():
             with located(f"{key}pypi-dependencies.{name}"):
                 requirement_text(name, wanted)
     for key, table in conda_tables(manifest):
@@ -90,7 +92,9 @@ def check_specs(project: Project) -> None:
             with located(f"{key}.{name}"):
                 match_spec(spec_text(name, spec))
     if texts := {
-        text for request in project.requests().values() for text in (*request.pypi, *request.pypi_rules.overrides)
+        text
+        for request in project.requests().values()
+        for text in (*request.pypi, *request.pypi_rules.overrides, *request.pypi_rules.constraints)
     }:
         from envlock.project.requirements import requirement
 

@@ -57,7 +57,9 @@ class Choices:
         describe: Callable[[PypiFile], Metadata] | None,
         root: Path,
     ) -> None:
-        self.context = Context(request.subdir, python.version, request.pypi_rules.overrides)
+        self.context = Context(
+            request.subdir, python.version, request.pypi_rules.overrides, request.pypi_rules.constraints
+        )
         self.chooser = FileChooser(request, python)
         self.catalog, self.rules = catalog, request.pypi_rules
         self._describe, self._root = describe, root

@@ -36,10 +36,8 @@ def ensure_trees(site: Site, wanted: Sequence[Wanted]) -> None:
     store.lease()
     here = all(store.path(tree.artifact.download).exists() for tree in missing)
     total = sum(tree.artifact.size or 0 for tree in missing)
-    with report.listener().progress(
-        f"{'unpacking' if here else 'fetching'} {missing[0].artifact.filename if len(missing) == 1 else f'{len(missing)} packages'}",
-        total,
-    ) as advance:
+    what = missing[0].artifact.filename if len(missing) == 1 else f"{len(missing)} packages"
+    with report.listener().progress(f"{'unpacking' if here else 'fetching'} {what}", total) as advance:
         workers.in_threads(lambda tree: _make(site, tree, advance), missing, site.settings.network.connections)
 
 

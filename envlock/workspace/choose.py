@@ -7,6 +7,7 @@ from envlock.base.errors import EnvlockError, some
 from envlock.project.matrix import part
 from envlock.project.model import Environment, Place, Project
 from envlock.project.specs import version_key
+from envlock.project.tasks import homes
 
 
 def host_glibc() -> str:
@@ -63,3 +64,13 @@ def choose_place(project: Project, asked: str | None) -> Place:
         f"{name} is for {some(project.environments[name].requests)}, and this machine is {host.subdir()}",
         f'add "{host.subdir()}" to platforms',
     )
+
+
+def home_of_task(project: Project, task: str) -> str | None:
+    """The environment to run a task in, if the usual one will not do."""
+    places = homes(project.tasks()).get(task, [])
+    if not places or choose_name(project, None) in places:
+        return None
+    if len(places) > 1:
+        raise EnvlockError(f"the task {task} is in {some(places)}", "pick one with -e, or use --all")
+    return places[0]

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from contextlib import closing
 
+from msgspec.structs import replace
+
 from envlock.lockfile.model import Lock
 from envlock.project.model import Place, Project
 from envlock.resolve.impossible import Impossible
@@ -47,3 +49,19 @@ def resolve(site: Site, project: Project, old: Lock, update: Collection[str] | N
     from envlock.sources.declared import pin_sources
 
     return Lock(lock.places, pin_sources(site, project, old, names))
+
+
+def with_git_contents(site: Site, project: Project, lock: Lock) -> Lock:
+    """Other tools pin a git dependency by commit alone. envlock also pins its content."""
+    for place, pins in lock.places.items():
+        if any(file.kind == "git" and not file.content for file in pins.pypi):
+            from envlock.sources.git import remote_url, snapshot
+
+            files = [
+                replace(file, content=snapshot(site, remote_url(file.location, project.root), file.commit)[1])
+                if file.kind == "git" and not file.content
+                else file
+                for file in pins.pypi
+            ]
+            lock.places[place] = replace(pins, pypi=tuple(files))
+    return lock

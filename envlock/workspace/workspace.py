@@ -7,6 +7,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Literal, Self
 
+from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text, write_atomic
 from envlock.base.settings import settings_path
@@ -23,8 +24,11 @@ Mode = Literal["update", "locked", "frozen"]
 
 
 class Workspace:
-    def __init__(self, folder: str | os.PathLike[str] = ".", *, offline: bool = False) -> None:
-        self.project = load_project(Path(folder))
+    def __init__(
+        self, folder: str | os.PathLike[str] = ".", *, offline: bool = False, project: Project | None = None
+    ) -> None:
+        """`project` stands in for a manifest that is not written yet."""
+        self.project = project or load_project(Path(folder))
         self.site = Site(offline, self.project.secret_urls)
         tables = [(table, self.project.root) for table in self.project.manifest.caches.values()]
         tables += [(table, settings_path().parent) for table in self.site.settings.caches.values()]
@@ -109,13 +113,18 @@ class Workspace:
         return self.adopt(self.project, self.resolve(self.project, update))
 
     def resolve(self, project: Project, update: Collection[str] | None = None) -> Lock:
-        from envlock.workspace.resolving import resolve
+        from envlock.workspace.resolving import resolve, with_git_contents
 
         _check_specs(project)
         if self.is_conflicted:
             from envlock.lockfile.merge import both_sides
 
             old = both_sides(self.lock_text or "", project.lock_path)
+        elif self.lock_text is None and project.is_pixis and (project.root / "pixi.lock").exists():
+            from envlock.interop.pixi_lock import read_pixi_lock
+
+            old = with_git_contents(self.site, project, read_pixi_lock(project.root / "pixi.lock", project))
+            report.note("keeping the pins of pixi.lock")
         else:
             old = Lock() if self.lock_text is None else self.read_lock()
         return resolve(self.site, project, old, update)
@@ -126,14 +135,17 @@ class Workspace:
 
         text = lock_text(lock)
         changed = text != self.lock_text
-        edited = project.text != self.project.text
+        existed = project.path.exists()
+        edited = project.text != self.project.text or not existed
         if edited:
             write_atomic(project.path, project.text.encode())
         try:
             if changed:
                 write_atomic(project.lock_path, text.encode())
         except OSError:
-            if edited:
+            if not existed:
+                project.path.unlink()
+            elif edited:
                 write_atomic(project.path, self.project.text.encode())
             raise
         self.project, self.lock_text, self._lock = project, text, lock

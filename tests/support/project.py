@@ -29,7 +29,8 @@ class Project:
         self.manifest, self.lock = folder / "envlock.toml", folder / "envlock.lock"
         self.channels = []
         self.variables = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
-        self.variables |= {"MAMBA_SSL_VERIFY": bundle} if (bundle := os.environ.get("SSL_CERT_FILE")) else {}
+        if bundle := os.environ.get("SSL_CERT_FILE"):
+            self.variables |= {"MAMBA_SSL_VERIFY": bundle, "REQUESTS_CA_BUNDLE": bundle}
         self.variables |= {"HOME": str(home), "ENVLOCK_STORE": str(store), "LANG": "C.UTF-8", "SHELL": "/bin/bash"}
 
     def write(self, body="", workspace="", channels=None, platforms=("linux-64",)):

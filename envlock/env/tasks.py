@@ -1,0 +1,153 @@
+"""Turning a task into the commands to run. Part of the fast path: it imports more only for tasks that need it."""
+
+import os
+
+from envlock.base import host
+from envlock.env.activation import expanded, failure
+from envlock.env.entrance import STATE_FOLDER, Entrance, fingerprint
+
+_KEPT_WHEN_CLEAN = ("HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ", "DISPLAY", "SHELL")
+
+
+class Job:
+    """One command. If `environment` is set, it is another environment's task."""
+
+    def __init__(self, name: str, command: str, environment: str = "", arguments: list[str] | None = None) -> None:
+        self.name, self.command, self.environment, self.arguments = name, command, environment, arguments or []
+        self.inputs: list[str] = []
+        self.outputs: list[str] = []
+
+
+def quoted(word: str) -> str:
+    return "'{}'".format(word.replace("'", "'\\''"))
+
+
+def jobs_for(entrance: Entrance, name: str, arguments: list[str]) -> list[Job]:
+    """What it depends on comes first, each once."""
+    jobs: dict[tuple[str, ...], Job] = {}
+
+    def add(name: str, given: list[str], named: dict[str, str], environment: str) -> None:
+        if name not in entrance.tasks and not environment:
+            environment = entrance.task_homes[name][0]
+        if environment not in ("", entrance.name):
+            words = [*given, *(f"--{key}={value}" for key, value in named.items())]
+            jobs.setdefault((environment, name, *words), Job(name, "", environment, words))
+            return
+        task = entrance.tasks[name]
+        values, extra = _bound(name, task["arguments"], given, named)
+        key = ("", name, *values.values(), *extra)
+        if key in jobs:
+            return
+        for needed, passed, where in task["needs"]:
+            plain = [_rendered(each, values, entrance) for each in passed if isinstance(each, str)]
+            by_name = {
+                k: _rendered(v, values, entrance) for each in passed if isinstance(each, dict) for k, v in each.items()
+            }
+            add(needed, plain, by_name, where or "")
+        command = _rendered(task["command"], values, entrance)
+        job = jobs[key] = Job(name, command and " ".join([command, *map(quoted, extra)]), arguments=list(key[2:]))
+        job.inputs, job.outputs = (
+            [_rendered(each, values, entrance) for each in task[kind]] for kind in ("inputs", "outputs")
+        )
+
+    add(name, arguments, {}, "")
+    return [job for job in jobs.values() if job.command or job.environment]
+
+
+def _bound(
+    task: str, declared: list[tuple[str, str | None, list[str]]], given: list[str], named: dict[str, str]
+) -> tuple[dict[str, str], list[str]]:
+    """Each declared argument's value, and the words to append to the command."""
+    if not declared:
+        return {}, given[1:] if given[:1] == ["--"] else given
+    end = given.index("--") if "--" in given else len(given)
+    flags = {f"--{name}": name for name, _, _ in declared}
+    named = named | {
+        flags[w.partition("=")[0]]: w.partition("=")[2] for w in given[:end] if w.partition("=")[0] in flags
+    }
+    words = [word for word in given[:end] if word.partition("=")[0] not in flags]
+    values = {}
+    for name, default, choices in declared:
+        value = named[name] if name in named else words.pop(0) if words else default
+        if value is None or (choices and value not in choices):
+            raise failure(
+                f"the task {task} needs its argument {name}", f"give one of {', '.join(choices)}" * bool(choices)
+            )
+        values[name] = value
+    if words:
+        raise failure(f"the task {task} takes {len(declared)} arguments at most", "put more for its command after --")
+    return values, given[end + 1 :]
+
+
+def _rendered(text: str, values: dict[str, str], entrance: Entrance) -> str:
+    if "{{" not in text and "{%" not in text:
+        return text
+    first, *rest = text.split("{{")
+    parts = [part.partition("}}") for part in rest]
+    if "{%" not in text and all(name.strip() in values and closed for name, closed, _ in parts):
+        return first + "".join(values[name.strip()] + after for name, _, after in parts)
+    import minijinja
+
+    family = host.subdir().partition("-")[0]
+    facts = {f"is_{name}": name in (family, "unix") for name in ("linux", "osx", "win", "unix")}
+    pixi = {"platform": host.subdir(), "environment": {"name": entrance.name}, "init_cwd": os.getcwd(), **facts}
+    pixi["manifest_path"] = entrance.variables.get("PIXI_PROJECT_MANIFEST", "")
+    try:
+        return minijinja.Environment(undefined_behavior="strict").render_str(text, **{"pixi": pixi, **values})
+    except minijinja.TemplateError as error:
+        raise failure(f"cannot fill in the task's template: {error.message}", "check its args") from None
+
+
+def variables_for(entrance: Entrance, job: Job, caller: dict[str, str], activated: dict[str, str]) -> dict[str, str]:
+    task = entrance.tasks[job.name]
+    variables = dict(activated)
+    if task["clean"]:
+        own = {*_KEPT_WHEN_CLEAN, *entrance.variables, *entrance.project_variables}
+        variables = {name: value for name, value in variables.items() if name in own or caller.get(name) != value}
+        variables["PATH"] = ":".join([*entrance.path, "/usr/bin", "/bin"])
+    variables["INIT_CWD"] = os.getcwd()
+    variables["PWD"] = os.path.normpath(os.path.join(entrance.root, task["folder"]))
+    for name, template in task["variables"].items():
+        variables[name] = expanded(template, variables)
+    return variables
+
+
+class Memory:
+    """What a task's inputs and outputs were when it last passed."""
+
+    def __init__(self, entrance: Entrance, job: Job) -> None:
+        self._root, self._job = entrance.root, job
+        name = fingerprint(repr((entrance.name, job.name, job.arguments)).encode()).hex()
+        self._path = f"{entrance.root}/{STATE_FOLDER}/tasks/{name}"
+        self._before = fingerprint(
+            repr((entrance.prefix, job.command, entrance.tasks[job.name], self._files(job.inputs))).encode()
+        )
+
+    def _files(self, patterns: list[str]) -> list[tuple[str, bytes]]:
+        import glob
+
+        from blake3 import blake3
+
+        paths: set[str] = set()
+        for pattern in patterns:
+            plain = pattern.removeprefix("!").rstrip("/")
+            found = {p for each in (plain, f"{plain}/**") for p in glob.glob(each, root_dir=self._root, recursive=True)}
+            paths = paths - found if pattern.startswith("!") else paths | found
+        files = (f"{self._root}/{path}" for path in sorted(paths))
+        return [(path, blake3().update_mmap(path).digest()) for path in files if os.path.isfile(path)]
+
+    def _state(self) -> bytes:
+        return self._before + fingerprint(repr(self._files(self._job.outputs)).encode())
+
+    def is_current(self) -> bool:
+        if not os.path.exists(self._path) or not all(
+            self._files(each) for each in (self._job.inputs, self._job.outputs) if each
+        ):
+            return False
+        with open(self._path, "rb") as file:
+            return file.read() == self._state()
+
+    def remember(self, passed: bool) -> None:
+        os.makedirs(os.path.dirname(self._path), exist_ok=True)
+        with open(self._path, "wb") as file:
+            file.write(self._state() if passed else b"")

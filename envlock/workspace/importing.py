@@ -1,0 +1,126 @@
+"""`import`. Nothing is written until the whole file has been read and locked."""
+
+import re
+from pathlib import Path
+
+import tomlkit
+from msgspec.structs import replace
+
+from envlock.base import host
+from envlock.base.errors import EnvlockError, some
+from envlock.base.files import read_text
+from envlock.interop.foreign_pins import with_conda_suppliers
+from envlock.interop.imported import Imported, load_yaml
+from envlock.interop.into_manifest import feature_name, merge
+from envlock.lockfile.model import Lock, Pins
+from envlock.project.discovery import find_manifest
+from envlock.project.edit import Draft, new_manifest
+from envlock.project.load import parse_project
+from envlock.project.model import Place, Project
+from envlock.project.specs import spec_name
+from envlock.project.validation import check_specs
+from envlock.store.site import Site
+from envlock.workspace.resolving import resolve, resolver_for, with_git_contents
+from envlock.workspace.workspace import Workspace
+
+
+def _read(site: Site, path: Path, root: Path) -> Imported:
+    """The format is told by content where that is sure, and else by the file's name."""
+    text = read_text(path)
+    if re.search(r"(?mi)^\s*@explicit\s*$", text):
+        from envlock.interop.explicit import read_explicit
+
+        return read_explicit(site, path, root)
+    if path.suffix.lower() == ".toml":
+        from envlock.interop.pylock import read_pylock
+
+        return read_pylock(site, path, root)
+    if re.search(r"(?m)^metadata:", text) and re.search(r"(?m)^package:", text):
+        from envlock.interop.conda_lock import read_conda_lock
+
+        return read_conda_lock(load_yaml(path), path)
+    if path.name == "pixi.lock":
+        raise EnvlockError("a pixi project needs no import", "run `envlock lock` in it, which keeps these pins")
+    if path.suffix.lower() in (".yml", ".yaml") or re.search(r"(?m)^dependencies:", text):
+        from envlock.interop.environment_file import read_environment
+
+        return read_environment(path, root)
+    from envlock.interop.requirements_file import RequirementsReader
+
+    RequirementsReader(imported := Imported(), root).read_file(path)
+    return imported
+
+
+def import_file(path: Path, folder: Path, feature: str = "", offline: bool = False) -> Path:
+    """Add the file to the project in or above `folder`, or start one there. Gives the manifest's path."""
+    found = find_manifest(str(folder.resolve()))
+    manifest = Path(found) if found else folder.resolve() / "envlock.toml"
+    with Site(offline) as site:
+        imported = _read(site, path, manifest.parent)
+    blank = None
+    if not found:
+        tables = new_manifest(
+            manifest.parent, imported.channels or ["conda-forge"], imported.platforms or [host.subdir()], []
+        )
+        blank = parse_project(manifest, tomlkit.dumps(tables))
+    with Workspace(manifest.parent, offline=offline, project=blank) as workspace:
+        had_python = not feature and any(
+            spec_name(s) == "python" for r in workspace.project.requests().values() for s in r.requires
+        )
+        has_python = any(spec_name(spec) == "python" for specs in imported.conda.values() for spec in specs)
+        if any(imported.pypi.values()) and not (had_python or has_python):
+            for scope in list(imported.conda) or [("", "")]:
+                imported.conda[scope].append(f"python {imported.python}")
+        draft = Draft(manifest, workspace.project.text)
+        merge(draft, imported, feature)
+        project = parse_project(manifest, draft.text())
+        check_specs(project)
+        old = workspace.read_lock() if workspace.lock_text is not None else Lock()
+        seeds = _seeds(workspace.site, project, imported, feature, old)
+        lock = resolve(
+            workspace.site,
+            project,
+            with_git_contents(workspace.site, project, Lock(old.places | seeds, old.sources)),
+            None,
+        )
+        _check_kept(path, imported, seeds, lock)
+        workspace.adopt(project, lock)
+    return manifest
+
+
+def _seeds(site: Site, project: Project, imported: Imported, feature: str, old: Lock) -> dict[Place, Pins]:
+    if imported.pins is None:
+        return {}
+    categories = {feature_name(feature, category): category for category, _ in imported.conda if category}
+    seeds = {}
+    for place, request in project.requests().items():
+        name = place.environment
+        if name not in project.environments or (feature and name not in (feature, *categories)):
+            continue
+        base = Pins(request)
+        if not imported.has_conda_pins:
+            with resolver_for(site, project) as resolver:
+                previous = [Pins(each.request, each.conda) for each in filter(None, [old.places.get(place)])]
+                base = Pins(request, resolver.pins(place, replace(request, pypi=()), previous).conda)
+        new, before = imported.pins(categories.get(name, ""), base), old.places.get(place, base)
+        if new.files():
+            conda, pypi = (
+                {file.name: file for file in (*a, *b)} for a, b in ((before.conda, new.conda), (before.pypi, new.pypi))
+            )
+            seeds[place] = with_conda_suppliers(Pins(request, tuple(conda.values()), tuple(pypi.values())))
+    return seeds
+
+
+def _check_kept(path: Path, imported: Imported, seeds: dict[Place, Pins], lock: Lock) -> None:
+    hint = "import it into an empty folder, or as an environment of its own with --feature NAME"
+    for place, seed in seeds.items():
+        kept = {file.key for file in lock.pins(place).files()}
+        if lost := [
+            f"{f.name} {f.version}" for f in seed.files() if f.key not in kept and getattr(f, "kind", "") != "conda"
+        ]:
+            raise EnvlockError(f"{path}: {place} could not keep {some(lost)}", hint)
+    for place, pins in lock.places.items():
+        for file in pins.pypi if ":" not in place.environment else ():
+            if file.sha256 and file.sha256 not in imported.hashes.get(file.name, [file.sha256]):
+                hint = "check the index, or make the hashes again for this platform and Python"
+                raise EnvlockError(f"{path}: {file.filename} has none of the hashes that are given for it", hint)
