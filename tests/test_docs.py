@@ -37,7 +37,8 @@ def test_links_lead_somewhere(page):
     text = page.read_text()
     assert text.startswith("# ")
     for file, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", text):
-        assert (target := page.parent / file if file else page).exists()
+        target = page.parent / file if file else page
+        assert target.exists()
         headings = re.findall(r"(?m)^#+ (.*)", target.read_text()) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
 
@@ -67,7 +68,8 @@ def test_the_readme(reader):
 
 def test_editors_and_jupyter(reader):
     assert "envs/" in shell(reader, "".join(examples("docs/editors.md", "sh")))
-    ask = "from jupyter_client.manager import start_new_kernel as start\nmanager, client = start(kernel_name='my-project')\n"
+    ask = "from jupyter_client.manager import start_new_kernel\n"
+    ask += "manager, client = start_new_kernel(kernel_name='my-project')\n"
     ask += "client.execute_interactive('print(6 * 7)', timeout=60)\nmanager.shutdown_kernel()"
     assert reader.out("run", "python", "-c", ask) == "42"
 

@@ -116,6 +116,7 @@ def test_every_form_of_a_pip_line(real, index, tmp_path):
         ("e.yml", "dependencies:\n- absent", "no package named absent"),
         ("e.yml", "a: " + "[ " * 100_000, "nest"),
         ("r.txt", "a\n\nb=1", "r.txt:3"),
+        ("r.txt", "six @ file:///build/six_1/work", "r.txt:1"),
         ("r.txt", "-r r.txt", "includes itself"),
         ("r.txt", "--frobnicate", "r.txt:1"),
         ("x.txt", "@EXPLICIT\nnonsense", "x.txt:2"),
@@ -128,6 +129,12 @@ def test_a_failed_import_names_the_line_and_writes_nothing(empty, name, text, ex
     empty.file(name, text)
     assert expected in empty.fails("import", name)
     assert [path.name for path in empty.folder.iterdir()] == [name]
+
+
+def test_a_list_that_conda_exported(empty):
+    empty.file("requirements.txt", "# platform: linux-64\na=1.0=0\n")
+    empty.run("import", "requirements.txt")
+    assert empty.pins() == {"a": "1.0"}
 
 
 def test_a_wrong_hash_stops_an_import(empty, index):

@@ -55,6 +55,9 @@ def test_tasks_do_what_they_do_in_pixi(pixi, tools, words):
 def test_task_mistakes_are_named(pixi):
     pixi.write(TASKS).run("lock")
     assert "needs its argument who" in pixi.fails("run", "greet")
+    assert "use -e test" in pixi.run("run", "-e", "default", "inner", status=127).stderr
+    listed = {task["name"]: task for task in pixi.json("tasks")}
+    assert listed["inner"]["environments"] == ["test"] and listed["greet"]["arguments"] == "who how=hi"
     assert pixi.out("run", "hello", "$(touch ran)") == "hello $(touch ran)"
     assert "depend on each other" in pixi.write("[tasks]\na = ['b']\nb = ['a']").fails("run", "a")
     assert "did you mean build" in pixi.write("[tasks]\nbuild = ''\nb = ['biuld']").fails("run", "b")

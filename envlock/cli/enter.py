@@ -48,7 +48,10 @@ def enter(entrance: Entrance, wish: Wish) -> None:
         command = [bash(), "--norc", "-c", command[0]]  # pixi takes one word with spaces as a command line.
     failure = _execute(command, variables)
     missing = isinstance(failure, FileNotFoundError)
-    reason = f"there is no such command in {entrance.name}" if missing else failure.strerror
+    reason = f"there is no such command in {entrance.name}" if missing else str(failure.strerror)
+    if missing and entrance.task_homes:
+        homes = entrance.task_homes.get(command[0])
+        reason += f"\nhint: it is a task of {homes[0]}; use -e {homes[0]}" if homes else "\nhint: see `envlock tasks`"
     os.write(2, plain(f"error: {command[0]}: {reason}\n").encode())
     os._exit(127 if missing else 126)
 

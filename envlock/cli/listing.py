@@ -48,15 +48,18 @@ def _stack(cell: views.CellPins) -> str:
 def tasks(as_json: bool) -> None:
     with api.load(offline=True) as workspace:
         by_environment = workspace.project.tasks()
-    rows = {name: task for each in by_environment.values() for name, task in each.items() if not name.startswith("_")}
+    rows: dict[tuple[str, ...], list[str]] = {}
+    for environment, own in by_environment.items():
+        for name, task in own.items():
+            arguments = " ".join(
+                each + f"={default}" * (default is not None) + f"({'|'.join(choices)})" * bool(choices)
+                for each, default, choices in task["arguments"]
+            )
+            does = task["description"] or task["command"] or ", ".join(needed for needed, _, _ in task["needs"])
+            rows.setdefault((name, arguments, does), []).append(environment)
+    shown = [(*row, where) for row, where in sorted(rows.items()) if not row[0].startswith("_")]
     if as_json:
-        show_json(
-            [
-                {"name": name, "command": task["command"], "description": task["description"]}
-                for name, task in rows.items()
-            ]
-        )
+        show_json([dict(zip(("name", "arguments", "does", "environments"), row, strict=True)) for row in shown])
     else:
-        show_table(
-            ("task", "does"), [(name, task["description"] or task["command"]) for name, task in sorted(rows.items())]
-        )
+        table = [(*row, "all" if len(where) == len(by_environment) else ", ".join(where)) for *row, where in shown]
+        show_table(("task", "arguments", "does", "in"), table)

@@ -51,5 +51,6 @@ def export(
         say(f"the {form} format cannot hold these packages: {', '.join(sorted(set(left_out)))}")
     if output and str(output) != "-":
         write_atomic(output, text.encode())
+        say(f"wrote {output}")
     else:
         sys.stdout.write(text)

@@ -76,6 +76,7 @@ def entrance_for(project: Project, place: Place, prefix: Path) -> Entrance:
         entrance.variables |= {
             "PIXI_EXE": entrance.variables["ENVLOCK_EXE"],
             "PIXI_ENVIRONMENT_NAME": place.environment,
+            "PIXI_ENVIRONMENT_PLATFORMS": ",".join(project.environments[place.environment].requests),
             "PIXI_PROJECT_ROOT": str(project.root),
             "PIXI_PROJECT_MANIFEST": str(project.path),
             "PIXI_PROJECT_NAME": project.name,

@@ -70,9 +70,8 @@ def _bound(
     for name, default, choices in declared:
         value = named[name] if name in named else words.pop(0) if words else default
         if value is None or (choices and value not in choices):
-            raise failure(
-                f"the task {task} needs its argument {name}", f"give one of {', '.join(choices)}" * bool(choices)
-            )
+            problem = "needs its argument" if value is None else f"cannot take {value!r} as"
+            raise failure(f"the task {task} {problem} {name}", f"give one of {', '.join(choices)}" * bool(choices))
         values[name] = value
     if words:
         raise failure(f"the task {task} takes {len(declared)} arguments at most", "put more for its command after --")

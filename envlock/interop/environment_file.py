@@ -99,6 +99,7 @@ def read_environment(path: Path, root: Path) -> Imported:
         imported.variables[_text(key, path)] = _text(value, path).replace("$", "\\$")
     if repositories := [_text(node, path) for node in _items(sections.get("pip-repositories"), path)]:
         imported.pypi_options["extra-index-urls"] = repositories
+    imported.name = _text(sections["name"], path) if "name" in sections else ""
     category = _text(sections["category"], path) if "category" in sections else "main"
     # Selectors are applied to the text, once for each platform; what all have in common is joined later.
     varies = "sel(" in text or any(map(_SELECTOR.search, text.splitlines()))

@@ -1,4 +1,4 @@
-"""Explicit lists: one package address on each line."""
+"""conda's lists: one package on each line, by its address or as NAME=VERSION=BUILD."""
 
 import os
 import re
@@ -17,6 +17,7 @@ from envlock.interop.foreign_pins import as_a_whole, conda_at, from_lock, spelle
 from envlock.interop.imported import Imported
 from envlock.lockfile.lines import checked
 from envlock.lockfile.model import CondaFile, Pins, dependencies_first
+from envlock.project.matching import match_spec
 from envlock.project.validation import located
 from envlock.store.site import Site
 
@@ -46,6 +47,19 @@ def read_explicit(site: Site, path: Path, root: Path) -> Imported:
         with located(f"{path}:{number}"):
             described.append(checked(_described(channels, file, subdir)))
     return from_lock(imported, {("", subdir): as_a_whole(described)}, {})
+
+
+def read_spec_list(path: Path) -> Imported:
+    """What `conda list --export` writes."""
+    imported = Imported()
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        if (spec := line.partition("#")[0].strip()).endswith("=pypi_0"):
+            imported.pypi["", ""].append(spec.removesuffix("=pypi_0").replace("=", "=="))
+        elif spec:
+            with located(f"{path}:{number}"):
+                match_spec(spec)
+            imported.conda["", ""].append(spec)
+    return imported
 
 
 def _described(channels: Channels, file: CondaFile, subdir: str) -> CondaFile:

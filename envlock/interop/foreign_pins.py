@@ -67,8 +67,8 @@ def pypi_at(name: str, version: str, url: str, sha256: str | None, index: str = 
     """With no index named, an address in PyPI's own layout is PyPI's, and any other stands for itself."""
     url = without_secrets(url.partition("#")[0])
     index = index or DEFAULT_INDEX * bool(_PYPI_LAYOUT.search(url))
-    kind, location = ("index", index) if index else ("url", direct(url).location)
-    file = PypiFile(project_name(name), str(version_of(version) or ""), kind, location, sha256=sha256)
+    location, version = index or direct(url).location, str(version_of(version) or "")
+    file = PypiFile(project_name(name), version, "index" if index else "url", location, sha256=sha256)
     file = replace(file, filename=unquote(url.partition("?")[0].rpartition("/")[2]), **fields)
     if not (sha256 and re.fullmatch("[0-9a-f]{64}", sha256) and split_wheel(file.filename)):
         raise EnvlockError(f"{name} {version} needs a sha256 hash, and a wheel's or an sdist's name")

@@ -20,6 +20,7 @@ Scope = tuple[str, str]  # A feature and a platform; "" is the default one, or a
 
 class Imported(msgspec.Struct):
     channels: list[str] = []
+    name: str = ""
     platforms: list[str] = []
     conda: dict[Scope, list[str]] = msgspec.field(default_factory=lambda: defaultdict(list))
     pypi: dict[Scope, list[str]] = msgspec.field(default_factory=lambda: defaultdict(list))

@@ -111,6 +111,8 @@ class RequirementsReader:
                     f"{option} cannot be carried over", "only --hash=sha256:... can follow a requirement"
                 )
             hashes.add(given[1].lower())
+        if re.match(r"[\w.-]+\s*=\s*\d", line):
+            raise EnvlockError(f"{line} has one = sign", "pip needs ==; conda packages belong in an environment.yml")
         text = self._with_name(line, folder, editable)
         requirement(text)
         if hashes:
@@ -137,6 +139,9 @@ class RequirementsReader:
         last = unquote(place.rstrip("/").rpartition("/")[2])
         if "://" not in place or place.startswith("file:"):
             local = self._local(unquote(re.sub("^file:(//)?", "", place)), folder)
+            if not (self._root / local).exists():
+                hint = "correct it; `pip list --format=freeze` writes versions where `pip freeze` writes build folders"
+                raise EnvlockError(f"there is nothing at {local}", hint)
             name = name or (_name_in(self._root / local) if (self._root / local).is_dir() else "")
             place = path_text(local) + "#editable" * editable
         elif kept := "&".join(f"{key}={values[0]}" for key, values in options.items() if key != "egg"):

@@ -171,7 +171,7 @@ def pypi_entry(text: str, editable: bool = False) -> tuple[str, str | dict[str, 
 
 def new_manifest(
     folder: Path, channels: Sequence[str], platforms: Sequence[str], pythons: Sequence[str]
-) -> dict[str, object]:
+) -> dict[str, Any]:
     name = re.sub(r"[^\w.-]+", "-", folder.name).strip("-") or "project"
     tables: dict[str, object] = {"workspace": {"name": name, "channels": list(channels), "platforms": list(platforms)}}
     if pythons:

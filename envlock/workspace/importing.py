@@ -18,7 +18,7 @@ from envlock.project.edit import Draft, new_manifest
 from envlock.project.load import parse_project
 from envlock.project.model import Place, Project
 from envlock.project.specs import spec_name
-from envlock.project.validation import check_specs
+from envlock.project.validation import check_specs, located
 from envlock.store.site import Site
 from envlock.workspace.resolving import resolve, resolver_for, with_git_contents
 from envlock.workspace.workspace import Workspace
@@ -31,6 +31,10 @@ def _read(site: Site, path: Path, root: Path) -> Imported:
         from envlock.interop.explicit import read_explicit
 
         return read_explicit(site, path, root)
+    if re.search(r"(?m)^[\w.-]+=[\w.+!]+=\w+\s*$", text):
+        from envlock.interop.explicit import read_spec_list
+
+        return read_spec_list(path)
     if path.suffix.lower() == ".toml":
         from envlock.interop.pylock import read_pylock
 
@@ -62,6 +66,7 @@ def import_file(path: Path, folder: Path, feature: str = "", offline: bool = Fal
         tables = new_manifest(
             manifest.parent, imported.channels or ["conda-forge"], imported.platforms or [host.subdir()], []
         )
+        tables["workspace"] |= {"name": imported.name} if imported.name else {}
         blank = parse_project(manifest, tomlkit.dumps(tables))
     with Workspace(manifest.parent, offline=offline, project=blank) as workspace:
         had_python = not feature and any(
@@ -77,12 +82,9 @@ def import_file(path: Path, folder: Path, feature: str = "", offline: bool = Fal
         check_specs(project)
         old = workspace.read_lock() if workspace.lock_text is not None else Lock()
         seeds = _seeds(workspace.site, project, imported, feature, old)
-        lock = resolve(
-            workspace.site,
-            project,
-            with_git_contents(workspace.site, project, Lock(old.places | seeds, old.sources)),
-            None,
-        )
+        start = with_git_contents(workspace.site, project, Lock(old.places | seeds, old.sources))
+        with located(f"with {path} added to the manifest"):
+            lock = resolve(workspace.site, project, start, None)
         _check_kept(path, imported, seeds, lock)
         workspace.adopt(project, lock)
     return manifest
