@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,6 +28,14 @@ def read_text(path: Path) -> str:
 def _scratch_beside(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{path.name[:100]}.{os.urandom(6).hex()}.tmp")
+
+
+def remove_leftovers(folder: Path, name: str = "*", seconds: float = 0) -> None:
+    """Remove the scratch files of writers that were killed at least this long ago."""
+    for path in folder.glob(f".{name}.{'[0-9a-f]' * 12}.tmp"):
+        with suppress(OSError):
+            if not seconds or time.time() - path.lstat().st_mtime > seconds:
+                path.unlink()
 
 
 @contextmanager

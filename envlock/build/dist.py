@@ -8,8 +8,9 @@ from urllib.parse import quote
 
 import msgspec
 
+from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
-from envlock.base.files import is_within, symlink_atomic, write_atomic
+from envlock.base.files import is_within, remove_leftovers, symlink_atomic, write_atomic
 from envlock.build.packing import CONDA_RECORD, NEEDS_DRIVER
 from envlock.build.results import Result
 from envlock.build.step import Step
@@ -33,6 +34,11 @@ class Delivered(msgspec.Struct):
 
 def deliver(store: Store, dist: Path, packed: list[tuple[Step, Result]]) -> dict[str, Delivered]:
     """Gives each delivered file by its path in `dist`. What these outputs delivered before is removed."""
+    with store.lock(f"dist/{key_of(bytes(dist))}"):
+        return _deliver(store, dist, packed)
+
+
+def _deliver(store: Store, dist: Path, packed: list[tuple[Step, Result]]) -> dict[str, Delivered]:
     old: dict[str, Delivered] = {}
     with suppress(FileNotFoundError, msgspec.DecodeError):
         old = msgspec.json.decode((dist / _LEDGER).read_bytes(), type=dict[str, Delivered])
@@ -58,6 +64,8 @@ def deliver(store: Store, dist: Path, packed: list[tuple[Step, Result]]) -> dict
         if old[path].mark == _mark(dist / path) and is_within((dist / path).parent, dist):
             (dist / path).unlink()
     if kept | new != old or (new and not (dist / "noarch/repodata.json").exists()):
+        for parent, _, _ in os.walk(dist):
+            remove_leftovers(Path(parent))
         _write_indexes(dist, kept | new)
         write_atomic(dist / _LEDGER, msgspec.json.encode(kept | new, order="sorted"), durable=False)
     return new

@@ -1,4 +1,4 @@
-"""`run`, `shell` and `shell-hook` for a project that has not changed.
+"""Entering, and repeated questions, for a project that has not changed.
 
 Whatever is unusual, wrong usage included, is left to the full command line.
 """
@@ -11,8 +11,24 @@ from envlock.env.shells import SHELLS
 from envlock.project.discovery import entered_manifest, find_manifest
 
 
-def enter_if_stamped(arguments: list[str]) -> None:
-    folder, words = (arguments[1], arguments[2:]) if arguments[:1] == ["-C"] and arguments[1:] else (".", arguments)
+def split_folder(arguments: list[str]) -> tuple[str, list[str]]:
+    return (arguments[1], arguments[2:]) if arguments[:1] == ["-C"] and arguments[1:] else (".", arguments)
+
+
+def _manifest_from(folder: str) -> str | None:
+    try:
+        start = os.getcwd() if folder == "." else os.path.realpath(folder, strict=True)
+        return find_manifest(start) or entered_manifest()
+    except OSError:
+        return None
+
+
+def answer_if_stamped(arguments: list[str]) -> None:
+    folder, words = split_folder(arguments)
+    if words and words[0] in ("list", "lock", "matrix", "tasks") and (manifest := _manifest_from(folder)):
+        from envlock.cli.replies import repeat_reply
+
+        repeat_reply(manifest, words)
     if not words or words[0] not in ("run", "shell", "shell-hook"):
         return
     wish = Wish(words[0])
@@ -36,8 +52,7 @@ def enter_if_stamped(arguments: list[str]) -> None:
     if (wish.verb == "run" and not wish.command) or {"--locked", "--frozen"} <= flags:
         return
     try:
-        manifest = find_manifest(os.getcwd() if folder == "." else os.path.realpath(folder, strict=True))
-        manifest = manifest or entered_manifest()
+        manifest = _manifest_from(folder)
         entrance = stamped(manifest, asked, "--frozen" in flags) if manifest else None
         homes = entrance.task_homes.get(wish.command[0], ()) if entrance and wish.command and not asked else ()
         if manifest and entrance and homes and entrance.name not in homes:

@@ -4,6 +4,7 @@ import click
 
 from envlock import api
 from envlock.cli import options
+from envlock.cli.asking import repeatable
 from envlock.cli.output import say
 
 
@@ -15,7 +16,8 @@ from envlock.cli.output import say
 def lock(check: bool, update: bool, names: tuple[str, ...], offline: bool) -> None:
     if (names and not update) or (check and update):
         raise click.UsageError("use --check, or --update with any names, or neither")
-    with api.load(offline=offline) as workspace:
+    asking = repeatable(offline, reads_local_projects=True) if check else api.load(offline=offline)
+    with asking as workspace:
         if check:
             workspace.check()
         before = workspace.read_lock() if workspace.lock_text and not workspace.is_conflicted and update else None

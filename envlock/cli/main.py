@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 from typing import NoReturn
 
@@ -9,7 +10,7 @@ import click
 
 from envlock import __version__
 from envlock.base import report
-from envlock.cli.output import Terminal, fail, leave
+from envlock.cli.output import Terminal, fail, leave, say
 
 # Each command's module, and its line in the help.
 COMMANDS = {
@@ -83,7 +84,8 @@ def run(arguments: list[str]) -> NoReturn:
     try:
         status = envlock.main(arguments, "envlock", standalone_mode=False)
     except click.ClickException as error:
-        error.show()
+        error.show(shown := io.StringIO())
+        say(shown.getvalue().rstrip())
         leave(error.exit_code)
     except click.Abort:
         fail(KeyboardInterrupt())

@@ -9,7 +9,7 @@ import click
 from envlock import api
 from envlock.base.files import write_atomic
 from envlock.cli import options
-from envlock.cli.output import say
+from envlock.cli.output import plain_json, say
 from envlock.workspace import exporting
 
 
@@ -53,4 +53,4 @@ def export(
         write_atomic(output, text.encode())
         say(f"wrote {output}")
     else:
-        sys.stdout.write(text)
+        sys.stdout.write(plain_json(text) if form == "cyclonedx" else text)

@@ -8,12 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
-import msgspec
-
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.cli.plain import plain
-from envlock.net.urls import without_secrets
+from envlock.cli.replies import Transcript
 
 _SYSTEM_HINTS = {
     errno.ENOSPC: "free some space or inodes; `envlock store gc` may help. Nothing was lost",
@@ -21,6 +19,9 @@ _SYSTEM_HINTS = {
     errno.EROFS: "if this is the store, set ENVLOCK_STORE to a folder that you can write",
     errno.EACCES: "check who owns it",
 }
+
+
+_transcripts: list[Transcript] = []
 
 
 class Terminal(report.Listener):
@@ -54,16 +55,42 @@ class Terminal(report.Listener):
             self._drawing.release()
 
 
+@contextmanager
+def transcribed() -> Iterator[Transcript]:
+    """Gives what is written meanwhile."""
+    _transcripts.append([])
+    try:
+        yield _transcripts[-1]
+    finally:
+        _transcripts.pop()
+
+
+def _write_line(descriptor: int, text: str) -> None:
+    (sys.stdout if descriptor == 1 else sys.stderr).write(text + "\n")
+    for transcript in _transcripts:
+        transcript.append((descriptor, text + "\n"))
+
+
 def say(text: str) -> None:
-    sys.stderr.write(plain(without_secrets(text)) + "\n")
+    from envlock.net.urls import without_secrets
+
+    _write_line(2, plain(without_secrets(text)))
 
 
 def show(text: str) -> None:
-    print(plain(text))
+    _write_line(1, plain(text))
+
+
+def plain_json(text: str) -> str:
+    """JSON leaves the second block of control characters bare, and terminals obey it."""
+    return text if text.isascii() else text.translate({code: f"\\u{code:04x}" for code in range(0x80, 0xA0)})
 
 
 def show_json(value: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(value)).decode())
+    import msgspec
+
+    text = msgspec.json.format(msgspec.json.encode(value)).decode()
+    _write_line(1, plain_json(text))
 
 
 def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
@@ -72,7 +99,7 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         lines[0] = f"\x1b[1m{lines[0]}\x1b[0m"
-    print("\n".join(lines))
+    _write_line(1, "\n".join(lines))
 
 
 def show_grid(cells: Sequence[tuple[str, dict[str, str], str]], last: tuple[str, dict[str, str]] | None = None) -> None:

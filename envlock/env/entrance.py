@@ -60,7 +60,11 @@ def fingerprint_of(path: str) -> bytes:
         return fingerprint(b"/".join(sorted(os.listdir(os.fsencode(path)))))
 
 
-def _context(manifest: str) -> list[str]:
+def is_unchanged(watched: dict[str, bytes]) -> bool:
+    return all(fingerprint_of(path) == expected for path, expected in watched.items())
+
+
+def context(manifest: str) -> list[str]:
     store = os.environ.get("ENVLOCK_STORE", "/")
     return [
         __version__,
@@ -82,7 +86,7 @@ def stamp(
 ) -> tuple[str, bytes]:
     """The stamp's path and content. Files are watched by content, which no clock can fool."""
     boot = "" if settled else host.boot()
-    return _stamp_path(manifest, asked), marshal.dumps((_context(manifest), watched, checked, boot, vars(entrance)))
+    return _stamp_path(manifest, asked), marshal.dumps((context(manifest), watched, checked, boot, vars(entrance)))
 
 
 def stamped(manifest: str, asked: str, frozen: bool) -> Entrance | None:
@@ -91,10 +95,10 @@ def stamped(manifest: str, asked: str, frozen: bool) -> Entrance | None:
         return None
     try:
         with open(_stamp_path(manifest, asked), "rb", buffering=0) as file:
-            context, watched, checked, boot, fields = marshal.loads(file.read())
-        if context != _context(manifest) or not (checked or frozen) or (boot and boot != host.boot()):
+            before, watched, checked, boot, fields = marshal.loads(file.read())
+        if before != context(manifest) or not (checked or frozen) or (boot and boot != host.boot()):
             return None
-        if any(fingerprint_of(path) != expected for path, expected in watched.items()):
+        if not is_unchanged(watched):
             return None
         entrance = Entrance()
         vars(entrance).update(fields)

@@ -1,5 +1,6 @@
 """Measuring the store, and removing what nothing uses."""
 
+import errno
 import os
 import time
 from collections.abc import Iterable
@@ -45,6 +46,19 @@ def collect(store: Store, dry_run: bool = False, added: bool = False) -> Collect
     if dry_run:
         names = _garbage(store, added)
         return Collection(_only_objects(names), disk_usage(map(store.path, names), freed=True))
+    try:
+        return _sweep(store, added)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+    # Sweeping needs a few inodes of its own. These can go at any time, with no announcement.
+    dead = [name for name in store.objects("work") if not leases.is_alive(store.path(name))]
+    for name in (*dead, "memos", "index"):
+        remove(store.path(name))
+    return _sweep(store, added)
+
+
+def _sweep(store: Store, added: bool) -> Collection:
     with store.scratch() as bin_folder:
         bin_folder.mkdir()
         with store.lease().sweeping() as marker:

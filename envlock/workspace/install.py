@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from envlock.base import workers
 from envlock.base.errors import EnvlockError
-from envlock.base.files import read_text, write_atomic
-from envlock.base.settings import settings_path
+from envlock.base.files import write_atomic
 from envlock.env.entrance import STATE_FOLDER, Entrance, fingerprint_of, stamp
 from envlock.env.prepare import entrance_for
 from envlock.env.spec import EnvSpec, env_spec
@@ -20,6 +19,7 @@ from envlock.store import records
 from envlock.store.memos import recall, remember
 from envlock.store.roots import add_root
 from envlock.workspace.choose import choose_place, gpu_obstacle, host_glibc
+from envlock.workspace.watching import project_fingerprints
 from envlock.workspace.workspace import Mode, Workspace
 
 
@@ -111,20 +111,12 @@ def prepare(workspace: Workspace, asked: str | None, mode: Mode = "update") -> E
     chosen = [] if asked == place.environment or place.environment == "default" else [f"using {place.environment}"]
     obstacle = gpu_obstacle(project.environments[place.environment])
     warnings = [f"{place.environment} cannot run GPU code here: {obstacle}"] if obstacle else []
-    if any(len(each.requests) > 1 or each.axes.keys() & {"cuda", "rocm"} for each in project.environments.values()):
-        from envlock.env.gpus import TELLTALES
-
-        watched |= {path: fingerprint_of(path) for path in TELLTALES}
-    watched[str(settings_path())] = fingerprint_of(str(settings_path()))
-    texts = {project.path: project.text, project.lock_path: workspace.lock_text}
     with suppress(OSError):
-        watched |= {str(path): fingerprint_of(str(path)) for path in texts}
-        # An edit made while this ran must not pass for what was read.
-        if all(read_text(path) == text for path, text in texts.items()):
+        if files := project_fingerprints(workspace):
             for name, notes in {asked or "": chosen, place.environment: []}.items():
                 entrance.notes = notes + warnings
                 checked, settled = mode != "frozen", records.is_settled(prefix)
-                path, content = stamp(str(project.path), name, entrance, watched, checked, settled)
+                path, content = stamp(str(project.path), name, entrance, watched | files, checked, settled)
                 write_atomic(Path(path), content, durable=False)
     entrance.notes = chosen + warnings
     return entrance

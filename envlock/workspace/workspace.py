@@ -9,7 +9,7 @@ from typing import Literal, Self
 
 from envlock.base import report
 from envlock.base.errors import EnvlockError
-from envlock.base.files import read_text, write_atomic
+from envlock.base.files import read_text, remove_leftovers, write_atomic
 from envlock.base.settings import settings_path
 from envlock.lockfile.model import Lock, Pins
 from envlock.project.load import load_project
@@ -79,6 +79,9 @@ class Workspace:
     def _current_memo(self) -> str:
         return self.memo("current", sorted(self.project.requests().items()), self.project.sources)
 
+    def has_local_projects(self) -> bool:
+        return not recall(self.site.store, self._current_memo(), bool) and self.read_lock().has_local_projects()
+
     def stale(self) -> dict[Place, str]:
         """Why each place's pins do not answer the manifest. Empty if the lock is current."""
         if recall(self.site.store, self._current_memo(), bool):
@@ -136,6 +139,8 @@ class Workspace:
         text = lock_text(lock)
         changed = text != self.lock_text
         existed = project.path.exists()
+        for path in (project.path, project.lock_path):
+            remove_leftovers(path.parent, path.name, seconds=60)
         edited = project.text != self.project.text or not existed
         if edited:
             write_atomic(project.path, project.text.encode())
