@@ -43,6 +43,18 @@ def compare_commands(bench, work, folder, *arguments, repeat=10):
     bench.compare(work, ours, theirs, repeat)
 
 
+def compare_questions(bench, name, folder, *questions):
+    """envlock repeats an unchanged answer, so each is timed with nothing remembered too."""
+    for words in questions:
+        forget = removing(folder / ".envlock/stamps", bench.scratch / "store/v1/memos")
+        work = f"{' '.join(words)} {name}"
+        bench.compare(
+            f"{work}, first time", bench.envlock(folder, *words, before=forget), bench.pixi(folder, *words), 2
+        )
+        bench.envlock(folder, "install").seconds()
+        compare_commands(bench, f"{work}, again", folder, *words, repeat=3)
+
+
 def run(bench):
     for name, workload in WORKLOADS.items():
         compare_locks(bench, f"lock {name}", bench.project(name, mirror.manifest(bench, *workload)))
@@ -54,6 +66,5 @@ def run(bench):
     compare_commands(bench, "run true", folder, "run", "true")
     compare_commands(bench, "run import pandas", folder, "run", "python", "-c", "import pandas", repeat=2)
     compare_commands(bench, "shell-hook", folder, "shell-hook")
-    compare_commands(bench, "list science", folder, "list", repeat=3)
-    compare_commands(bench, "lock --check science", folder, "lock", "--check", repeat=3)
+    compare_questions(bench, "science", folder, ["list"], ["lock", "--check"])
     compare_commands(bench, "--help", folder, "--help", repeat=3)

@@ -61,6 +61,12 @@ def test_every_command_is_documented(project):
     assert len(names) > 20 and not [name for name in names if f"`{name}" not in text]
 
 
+def test_each_promise_names_a_test_that_exists():
+    named = re.findall(r"`(test_\w+)`", (REPOSITORY / "docs/formats.md").read_text())
+    source = "".join(path.read_text() for path in (REPOSITORY / "tests").glob("test_*.py"))
+    assert named and not [name for name in named if f"def {name}(" not in source]
+
+
 def test_the_readme(reader):
     reader.manifest.unlink(), reader.lock.unlink()
     assert "rich" in shell(reader, examples("README.md", "sh")[1])
