@@ -1,5 +1,6 @@
 """Draws terminal.svg from what the commands really print: .venv/bin/python docs/make_picture.py"""
 
+import re
 import shlex
 import subprocess
 import sys
@@ -16,7 +17,7 @@ python = ["3.11", "3.12"]
 cuda = ["12.6", "12.9"]
 cpu = true
 """
-COMMANDS = ["tail -n 4 envlock.toml", "envlock lock", "envlock matrix", "envlock run -e 'py*-cpu' python -V"]
+COMMANDS = ["tail -n 4 envlock.toml", "envlock lock", "envlock matrix", "envlock run -e 'py3??' python -V"]
 
 console = Console(record=True, width=80, markup=False, highlight=False)
 with tempfile.TemporaryDirectory() as folder:
@@ -27,4 +28,6 @@ with tempfile.TemporaryDirectory() as folder:
         printed = subprocess.check_output([program, *words], cwd=folder, stderr=subprocess.STDOUT, text=True)
         console.print(f"$ {command}", style="bold green")
         console.print(printed.rstrip())
-console.save_svg(str(Path(__file__).with_name("terminal.svg")), title="envlock")
+# Rich would load its font from a server.
+picture = re.sub(r"(?s)@font-face \{.*?\}", "", console.export_svg(title="envlock"))
+Path(__file__).with_name("terminal.svg").write_text(picture)

@@ -99,10 +99,18 @@ def test_ten_installs_at_once_fetch_each_file_once(project, channel, serve):
     assert server.statuses(".conda") == [200] * 3
 
 
-@pytest.mark.parametrize("code", ["ENOSYS", "ENOLCK"])
+@pytest.mark.parametrize("code", ["ENOSYS", "ENOLCK", "EBADF"])
 def test_it_is_safe_where_flock_fails(project, channel, code):
     channel.add("a")
-    broken = f"import errno, fcntl\ndef flock(*_): raise OSError(errno.{code}, '')\nfcntl.flock = flock"
+    # EBADF is what NFS gives for a descriptor that cannot write.
+    broken = f"""
+        import errno, fcntl, os
+        def flock(descriptor, operation, real=fcntl.flock):
+            if {code != "EBADF"} or not fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE:
+                raise OSError(errno.{code}, "")
+            real(descriptor, operation)
+        fcntl.flock = flock
+    """
     variables = {"PYTHONPATH": str(project.file("broken/sitecustomize.py", broken).parent)}
     project.needs("a").run("lock")
     processes = [project.copy(f"copy{number}").start("run", "a", env=variables) for number in range(6)]
