@@ -79,6 +79,13 @@ def test_text_stays_text_in_every_message(project, channel):
     assert not list(project.folder.rglob("pwned"))
 
 
+def test_an_escaped_nul_is_explained(project, channel):
+    channel.add_python("3.12.1")
+    for table in ('[activation.env]\nA = "\\u0000"', '[pypi-dependencies]\na.url = "file:///a%00.whl"'):
+        message = project.write(f"[dependencies]\npython = '*'\n{table}").run("run", "true", status=1).stderr
+        assert "NUL" in message
+
+
 PIECES = st.sampled_from(
     [
         *"\n\t\0 \"'[]{}=:,.#@*-/\\$%!<>|&;0é\ufeff",

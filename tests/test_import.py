@@ -117,6 +117,7 @@ def test_every_form_of_a_pip_line(real, index, tmp_path):
         ("e.yml", "a: " + "[ " * 100_000, "nest"),
         ("r.txt", "a\n\nb=1", "r.txt:3"),
         ("r.txt", "six @ file:///build/six_1/work", "r.txt:1"),
+        ("x.txt", "@EXPLICIT\n./a\0/linux-64/a-1-0.conda", "x.txt:2"),
         ("r.txt", "-r r.txt", "includes itself"),
         ("r.txt", "--frobnicate", "r.txt:1"),
         ("x.txt", "@EXPLICIT\nnonsense", "x.txt:2"),

@@ -19,10 +19,12 @@ def read_text(path: Path) -> str:
     if len(data) > MAX_TEXT_BYTES:
         raise EnvlockError(f"{path} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
     try:
-        return data.decode("utf-8-sig")
+        if (start := data.find(0)) < 0:
+            return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise EnvlockError(f"{path}:{line}: this is not UTF-8 text", "save the file as UTF-8") from None
+        start = error.start
+    line = data.count(b"\n", 0, start) + 1
+    raise EnvlockError(f"{path}:{line}: this is not UTF-8 text", "save the file as UTF-8")
 
 
 def _scratch_beside(path: Path) -> Path:

@@ -153,6 +153,8 @@ def fail(error: BaseException) -> NoReturn:
         where = error.filename2 or error.filename
         message = f"{where}: {error.strerror}" if where else error.strerror or str(error)
         error = EnvlockError(message, _SYSTEM_HINTS.get(error.errno or 0, ""))
+    if isinstance(error, ValueError) and "embedded null" in str(error):
+        error = EnvlockError("a path or a variable holds a NUL character", "look for %00 or \\u0000 in the manifest")
     if isinstance(error, EnvlockError):
         say(f"error: {error}")
     else:
