@@ -72,7 +72,7 @@ def test_check_names_what_is_stale(stocked):
     assert "no lock" in stocked.fails("lock", "--check")
     stocked.run("lock")
     stocked.write(MATRIX + "lib = '>=1'")
-    assert "`requires` now has lib >=1" in stocked.fails("lock", "--check")
+    assert "`dependencies` now has lib >=1" in stocked.fails("lock", "--check")
     assert "stale" in stocked.fails("run", "--locked", "app")
     assert stocked.out("run", "--frozen", "app") == "app 2.0"
     assert "stale" in stocked.fails("run", "--locked", "app")

@@ -66,6 +66,9 @@ def transcribed() -> Iterator[Transcript]:
 
 
 def _write_line(descriptor: int, text: str) -> None:
+    if descriptor == 2:
+        with suppress(OSError):  # `leave` reports it.
+            sys.stdout.flush()  # So that a log of both streams is in order.
     (sys.stdout if descriptor == 1 else sys.stderr).write(text + "\n")
     for transcript in _transcripts:
         transcript.append((descriptor, text + "\n"))

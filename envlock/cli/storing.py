@@ -55,7 +55,8 @@ def gc(added: bool, dry_run: bool) -> None:
         collection = collect(site.store, dry_run, added)
     for name in collection.objects if dry_run else ():
         show(name)
-    say(f"{'would remove' if dry_run else 'removed'} {len(collection.objects)} objects, {size_text(collection.bytes)}")
+    verb = "would remove" if dry_run else "removed"
+    say(f"{verb} {len(collection.objects)} objects and any old scratch files, {size_text(collection.bytes)}")
 
 
 @store.command()
@@ -65,8 +66,10 @@ def verify(mend: bool, offline: bool) -> None:
     """Hash everything in the store, and exit 1 on damage that remains."""
     with Site(offline) as site:
         damage = find_damage(site.store)
+        roots = [root for root in read_roots(site.store).values() if root] if damage else []
         for name, faults in damage.items():
-            show(f"{name}: {some(faults, 10)}")
+            users = [os.fsdecode(root.link) for root in roots if name in root.objects]
+            show(name + f" (used by {some(users)})" * bool(users) + f": {some(faults, 10)}")
         if mend and damage:
             from envlock.env.repair import repair
 

@@ -54,8 +54,9 @@ def _changes(pins: Pins, request: Request) -> Iterator[str]:
             yield f"{field.encode_name} changed from {old or 'nothing'} to {new or 'nothing'}"
             continue
         added, removed = [item for item in new if item not in old], [item for item in old if item not in new]
-        parts = [f"{verb} {some(items)}" for verb, items in (("now has", added), ("no longer has", removed)) if items]
-        yield f"`{field.encode_name}` {' and '.join(parts) or 'changed order'}"
+        change = f"now has {some(added)}" if added else f"no longer has {some(removed)}" if removed else "changed order"
+        key = {"requires": "dependencies", "pypi": "pypi-dependencies"}.get(field.name, field.encode_name)
+        yield f"`{key}` {change}" + f" in place of {some(removed)}" * bool(added and removed)
 
 
 def describe(reasons: dict[Place, str]) -> str:
