@@ -298,12 +298,21 @@ def test_a_cluster_gives_the_same_bytes_and_outlives_a_worker(builder, tmp_path)
             variables = builder.variables | {"ENVLOCK_STORE": str(store)}
             return stack.enter_context(running([*dask, "worker", "--no-nanny", *common], env=variables, **quiet))
 
+        assert "no folder" in driver.fails("build", "--scheduler", address)
+        (tmp_path / "cache").mkdir()
         doomed = worker(tmp_path / "doomed")
         process = driver.start("build", "--json", "--scheduler", address)
         wait_until(lambda: any("started" in log.read_text() for log in tmp_path.glob("doomed/v1/logs/*")))
         doomed.kill()
         worker(tmp_path / "survivor")
-        out, err = process.communicate(timeout=300)
+        stack.callback(process.kill)
+        out, err = process.communicate(timeout=120)
+        # A cache that this machine cannot read must not send a step round for ever.
+        for entry in (tmp_path / "cache/v1/trees").iterdir():
+            entry.chmod(0)
+        blind = builder.copy("blind", own_store=True).start("build", "--json", "--scheduler", address)
+        stack.callback(blind.kill)
+        assert hashes(json.loads(blind.communicate(timeout=120)[0])) == hashes(local)
     assert process.returncode == 0 and "this machine" not in err, err
     assert hashes(json.loads(out)) == hashes(local) and len(built(json.loads(out))) == 3
     assert not driver.objects("envs") and "started" in driver.out("build", "--log", "first")

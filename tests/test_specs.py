@@ -1,5 +1,6 @@
 """The five example builds, with their committed locks."""
 
+import re
 import runpy
 import shutil
 import struct
@@ -49,7 +50,9 @@ def test_cuda_plugin(spec, tmp_path):
     files = members(next(project.folder.glob("dist/*.whl")))
     library = files["scaleplugin/libplugin.so"]
     assert b"libcudnn.so.9" in library and not [name for name in files if "cudnn" in name]
-    assert all(f"sm_{arch}".encode() in library for arch in (70, 80, 86, 90))
+    # Device code is ELF for machine 190, with its architecture in the low byte of its flags.
+    starts = [found.start() for found in re.finditer(b"\x7fELF", library)]
+    assert {library[at + 48] for at in starts if library[at + 18] == 190} == {70, 80, 86, 90}
     assert ("the import check of scaleplugin", "passed") in [
         (check["name"], check["status"]) for check in report["checks"]
     ]

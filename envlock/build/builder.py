@@ -125,7 +125,9 @@ class Builder:
                 return Outcome(result, "cached", inputs)
             log = site.store.path(f"logs/{key}")
             site.store.lease()
-            result = (self._elsewhere and self._elsewhere(step, key, needed)) or self._run_here(step, key, needed)
+            # An output that could not be fetched once would be lost again.
+            elsewhere = None if any(lost.key == key for lost in list(self._lost)) else self._elsewhere
+            result = (elsewhere and elsewhere(step, key, needed)) or self._run_here(step, key, needed)
             store_result(site.store, result, log)
             site.store.discard(f"failed/{key}")
             log.unlink(missing_ok=True)

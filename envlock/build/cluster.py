@@ -16,7 +16,7 @@ from envlock.build.results import Result
 from envlock.build.sharing import manual_sources
 from envlock.build.step import Step
 from envlock.cache import layout
-from envlock.cache.backends import open_backend
+from envlock.cache.backends import Folder, open_backend
 from envlock.cache.reading import Caches
 from envlock.cache.writing import Shipment, send
 from envlock.sources.model import Source
@@ -91,6 +91,8 @@ class Cluster:
                 "a cluster needs the network, and a cache to pass outputs through", "add a [caches.NAME] table"
             )
         self._backend = open_backend(site, *self._tables[0])
+        if isinstance(self._backend, Folder) and not self._tables[0][0].push and not self._backend.path.is_dir():
+            raise EnvlockError(f"there is no folder {self._backend.path} to pass outputs through", "make it")
         try:
             self._client = Client(address, timeout=site.settings.network.timeout, set_as_default=False)  # type: ignore[no-untyped-call]
         except (OSError, ValueError) as error:

@@ -11,17 +11,23 @@ from envlock.sandbox.jail import Jail, gpu_devices
 HOST_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
 _LIBC = ("ld-*", "libc.so.*", "libm.so.*", "libdl.so.*", "librt.so.*", "libpthread.so.*", "libutil.so.*")
 _LIBC_TOO = ("libresolv.so.*", "libnsl.so.1", "libanl.so.*", "libmvec.so.*", "libcrypt.so.1", "libnss_files.so.*")
+# manylinux wheels expect these from the system, so the environment's own stand in.
+_MANYLINUX = ("libstdc++.so.6", "libgcc_s.so.1", "libatomic.so.1", "libz.so.1", "libexpat.so.1")
 _ISOLATION = ["--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"]
 _ETC = Path(__file__).with_name("etc")
 
 
 @cache
+def _libc_folder() -> Path:
+    maps = Path("/proc/self/maps").read_text().splitlines()
+    return next(Path(line.split()[-1]).parent for line in maps if "/libc.so" in line or "/libc-" in line)
+
+
+@cache
 def _libc_files() -> list[str]:
     """The one part of the host that conda's programs cannot do without."""
-    maps = Path("/proc/self/maps").read_text().splitlines()
-    folder = next(Path(line.split()[-1]).parent for line in maps if "/libc.so" in line or "/libc-" in line)
     loaders = [*Path("/lib64").glob("ld*.so*"), *Path("/lib").glob("ld*.so*")]
-    files = {*loaders, *(path for pattern in (*_LIBC, *_LIBC_TOO) for path in folder.glob(pattern))}
+    files = {*loaders, *(path for pattern in (*_LIBC, *_LIBC_TOO) for path in _libc_folder().glob(pattern))}
     return sorted(str(path) for path in files if path.exists())
 
 
@@ -48,6 +54,8 @@ class Bubblewrap:
         if not jail.host:
             words += ["--symlink", jail.tools, "/usr/bin"]
             words += [word for name in ("sh", "bash") for word in ("--symlink", f"{jail.tools}/bash", f"/bin/{name}")]
+            for name in _MANYLINUX:
+                words += ["--symlink", f"{os.path.dirname(jail.tools)}/lib/{name}", str(_libc_folder() / name)]
         for path in [*gpu_devices(), "/sys"] if jail.gpu else ():
             words += ["--dev-bind-try" if path != "/sys" else "--ro-bind", path, path]
         # Outer folders first, so that none hides another.
