@@ -44,7 +44,7 @@ def compare_commands(bench, work, folder, *arguments, repeat=10):
 
 
 def compare_questions(bench, name, folder, *questions):
-    """envlock repeats an unchanged answer, so each is timed with nothing remembered too."""
+    """envlock remembers that a lock is sound, so each is timed with nothing remembered too."""
     for words in questions:
         forget = removing(folder / ".envlock/stamps", bench.scratch / "store/v1/memos")
         work = f"{' '.join(words)} {name}"

@@ -9,6 +9,7 @@ from benchmarks.conda import WORKLOADS, compare_commands, locked
 from benchmarks.harness import Side, removing
 
 TASKS = '[tasks]\none = "true"\nchain = { cmd = "echo {{ word }}", args = ["word"], depends-on = ["one"] }\n'
+TASKS += 'cached = { cmd = "touch out", inputs = ["src/**/*.c"], outputs = ["out"] }\n'
 
 
 def thousand(bench):
@@ -33,6 +34,10 @@ def run(bench):
     folder = locked(bench, "tasks", mirror.manifest(bench, *WORKLOADS["science"]) + TASKS)
     compare_commands(bench, "run a task", folder, "run", "one")
     compare_commands(bench, "run a task with an argument and a dependency", folder, "run", "chain", "x")
+    (folder / "src").mkdir()
+    for number in range(200):
+        (folder / f"src/{number}.c").write_text(str(number) * 1000)
+    compare_commands(bench, "run a task of 200 inputs, nothing to do", folder, "run", "cached")
 
     folder = bench.project("exporting", mirror.manifest(bench, None, "p999", channels=thousand(bench)))
     bench.envlock(folder, "export", "conda-lock", "-o", "conda-lock.yml").seconds()

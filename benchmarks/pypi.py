@@ -1,6 +1,7 @@
 """Locking and installing PyPI packages. Both tools fill their caches first, and are then timed offline."""
 
 import json
+import shutil
 
 from benchmarks import mirror
 from benchmarks.conda import compare_commands, compare_installs, locked
@@ -72,6 +73,14 @@ def run(bench):
     # Its build needs packages that the mirror lacks, and entering is all that is timed.
     bench.project("editable", (editable / "pixi.toml").read_text().replace(str(mirror.channel(bench)), "conda-forge"))
     compare_commands(bench, "run true, with an editable project", editable, "run", "true")
+
+    path = bench.project("path", (editable / "pixi.toml").read_text().replace('".", editable = true', '"lib"'))
+    (path / "lib/data").mkdir(parents=True)
+    for name in ("pyproject.toml", "mine.py"):
+        shutil.copy(editable / name, path / "lib")
+    for number in range(200):
+        (path / f"lib/data/{number}.txt").write_text(str(number) * 1000)
+    compare_commands(bench, "run true, with a path dependency of 200 files", path, "run", "true")
 
 
 def with_python(bench, folder):

@@ -2,12 +2,12 @@
 
 import sys
 
-from envlock.cli.fast import answer_if_stamped
+from envlock.cli.fast import enter_if_stamped
 
 
 def main() -> None:
     arguments = sys.argv[1:]
-    answer_if_stamped(arguments)
+    enter_if_stamped(arguments)
     from envlock.cli.main import run
 
     run(arguments)

@@ -188,8 +188,9 @@ def test_what_is_not_pushed_by_default(builder, tmp_path):
         secret = {{ kind = "files", steps = ["secret"], private = true }}
         loose = {{ kind = "files", steps = ["loose"] }}
     """
-    builder.write(body).run("build", "loose", env={"ENVLOCK_SANDBOX": "none"})
-    keys = {step["key"]: step["name"] for step in builder.json("build")["steps"]}
+    unconfined = {"ENVLOCK_SANDBOX": "none"}
+    builder.write(body.replace("echo loose", "echo confined")).run("build")
+    keys = {step["key"]: step["name"] for step in builder.write(body).json("build", env=unconfined)["steps"]}
 
     def pushed(*also):
         builder.run("cache", "push", tmp_path / "cache", "--key", tmp_path / "key", *also)

@@ -56,12 +56,11 @@ def test_the_fast_path_imports_almost_nothing(ready):
 
 
 @pytest.mark.parametrize("words", [["list"], ["list", "--json"], ["lock", "--check"], ["matrix"], ["tasks"]])
-def test_a_repeated_question_is_fast_and_never_stale(project, channel, words):
+def test_a_repeated_question_is_never_stale(project, channel, words):
     channel.add("a", "1"), channel.add("a", "2")
     project.write("[dependencies]\na = '1'").run("install")
     first, again = project.run(*words), project.run(*words)
     assert (first.stdout, first.stderr) == (again.stdout, again.stderr)
-    assert " click\n" not in project.run(*words, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     project.write("[dependencies]\na = '2'\n[tasks]\nt = 'true'")
     project.fails("lock", "--check"), project.run("lock")
     assert project.out(*words) == project.copy("fresh").out(*words)

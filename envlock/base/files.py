@@ -8,14 +8,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+from envlock import inputs
 from envlock.base.errors import EnvlockError
 
 MAX_TEXT_BYTES = 64 << 20
 
 
 def read_text(path: Path) -> str:
-    with path.open("rb") as file:
-        data = file.read(MAX_TEXT_BYTES + 1)
+    data = inputs.read(path, MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
         raise EnvlockError(f"{path} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
     try:

@@ -1,6 +1,8 @@
-"""Facts about this machine. The fast path imports this, so it uses `os` alone."""
+"""Facts about this machine. Part of the fast path."""
 
 import os
+
+from envlock.inputs import Recording, machine
 
 _SUBDIRS = {
     ("Linux", "x86_64"): "linux-64",
@@ -10,8 +12,8 @@ _SUBDIRS = {
 
 
 def subdir() -> str:
-    system = os.uname()
-    return _SUBDIRS.get((system.sysname, system.machine), f"{system.sysname.lower()}-{system.machine}")
+    kernel, processor = machine.system()
+    return _SUBDIRS.get((kernel, processor), f"{kernel.lower()}-{processor}")
 
 
 def name() -> str:
@@ -20,19 +22,13 @@ def name() -> str:
 
 def glibc() -> str:
     """The C library's version, or "" where it is not glibc."""
-    try:
-        return (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ")
-    except (ValueError, OSError):
-        return ""
+    return machine.libc().removeprefix("glibc ")
 
 
 def boot() -> str:
-    """An id that changes when the machine restarts, or "" where the system has none."""
-    try:
-        with open("/proc/sys/kernel/random/boot_id", "rb") as file:
-            return file.read().decode().strip()
-    except OSError:
-        return ""
+    """Unrecorded: it says whether the store's objects are on disk, which no result depends on."""
+    with Recording(apart=True):
+        return machine.boot()
 
 
 def cores() -> int:

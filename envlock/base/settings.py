@@ -1,12 +1,12 @@
 """The user's own settings, which never go into a lock."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec.structs import replace
 
+from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
 from envlock.base.schema import Table, convert, parse_toml
@@ -48,18 +48,19 @@ class Settings(Table, frozen=True):
 
 
 def settings_path() -> Path:
-    if named := os.environ.get("ENVLOCK_CONFIG"):
+    if named := inputs.variable("ENVLOCK_CONFIG"):
         return Path(named)
     import platformdirs
 
-    return platformdirs.user_config_path("envlock") / "config.toml"
+    with inputs.watching_variables():
+        return platformdirs.user_config_path("envlock") / "config.toml"
 
 
 def load_settings() -> Settings:
     path = settings_path()
-    present = os.path.exists(path) or os.environ.get("ENVLOCK_CONFIG")
+    present = inputs.exists(path) or inputs.variable("ENVLOCK_CONFIG")
     settings = convert(parse_toml(read_text(path), str(path)), Settings, str(path)) if present else Settings()
-    if sandbox := os.environ.get("ENVLOCK_SANDBOX"):
+    if sandbox := inputs.variable("ENVLOCK_SANDBOX"):
         checked = convert({"sandbox": sandbox}, Build, "ENVLOCK_SANDBOX").sandbox
         settings = replace(settings, build=replace(settings.build, sandbox=checked))
     network = settings.network

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
+from envlock import inputs
 from envlock.base import host
 from envlock.base.errors import EnvlockError
 
@@ -30,7 +31,7 @@ def in_threads(function: Callable[[T], R], items: Iterable[T], limit: int = 32) 
 
     executor = ThreadPoolExecutor(limit)
     try:
-        return list(executor.map(function, items))
+        return list(executor.map(inputs.carried(function), items))
     except Exception:
         executor.shutdown(cancel_futures=True)
         raise

@@ -1,18 +1,17 @@
 """PEP 517 and 660 builds, as steps."""
 
-import os
 from pathlib import Path
 
 import msgspec
 
 from envlock.base.errors import EnvlockError
-from envlock.base.files import write_atomic
 from envlock.build.python_project import PythonProject, source_of
 from envlock.build.step import Step, Toolbox
-from envlock.env.entrance import STATE_FOLDER
+from envlock.build.trace import START_TRACING
 from envlock.env.spec import python_of
 from envlock.lockfile.model import Lock, PypiFile, build_place
 from envlock.project.model import Place
+from envlock.sources.model import Source
 from envlock.store.site import Site
 
 _DRIVER = (Path(__file__).parent / "scripts/pep517.py").read_text("utf-8")
@@ -21,6 +20,10 @@ export LDFLAGS="$LDFLAGS $ENVLOCK_LDFLAGS"
 exec python - <<'END_OF_DRIVER'
 {_DRIVER}END_OF_DRIVER
 """
+# Python would list the current folder for the driver's own imports, and so make every name in it count.
+_TRACED_SCRIPT = START_TRACING + _SCRIPT.replace(
+    _DRIVER, f"import sys\nsys.path[:] = filter(None, sys.path)\n{_DRIVER}"
+)
 _LABELS = {"requires": "the build requirements of {}", "metadata": "the metadata of {}", "build": "{} from source"}
 _VERSION_VARIABLES = ("SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION", "POETRY_DYNAMIC_VERSIONING_BYPASS")
 
@@ -44,12 +47,14 @@ def backend_step(site: Site, file: PypiFile, toolbox: Toolbox, action: str, link
     if python is None or not request.backend:
         raise EnvlockError(f"the lock has no way to build {file.name}", f"run `envlock lock --update {file.name}`")
     editable = file.kind == "editable"
+    # A path dependency's wheel is keyed by all of its files, so that caches can share it.
+    traced = editable or (file.is_local and action != "build")
     variables = {
         "ENVLOCK_ACTION": action,
         "ENVLOCK_KIND": "editable" if editable else "wheel",
         "ENVLOCK_BACKEND": request.backend[0],
         "ENVLOCK_BACKEND_PATH": msgspec.json.encode(request.backend[1:]).decode(),
-        "ENVLOCK_FOLDER": "." if editable else f"source/{file.subdirectory}",
+        "ENVLOCK_FOLDER": "." if traced else f"source/{file.subdirectory}",
         "ENVLOCK_LDFLAGS": link_flags,
     }
     project = PythonProject(site, file, root)
@@ -63,15 +68,8 @@ def backend_step(site: Site, file: PypiFile, toolbox: Toolbox, action: str, link
         variables=variables,
         host=file.name in request.pypi_rules.host,
     )
-    if editable:
-        stamp = project.digest(project.watched_files()) + _checkout_id(root)
-        return msgspec.structs.replace(step, in_place=str(project.folder), stamp=stamp)
-    return msgspec.structs.replace(step, sources={"source": source_of(file, root)}, installs_to=python.site_packages)
-
-
-def _checkout_id(root: Path) -> str:
-    """An editable build leaves files in the project, so it holds only until that is cleaned."""
-    path = root / STATE_FOLDER / "checkout"
-    if not path.exists():
-        write_atomic(path, os.urandom(8).hex().encode())
-    return path.read_text()
+    sources: dict[str, Source] = {"source": source_of(file, root)}
+    if traced:
+        makes = file.name if editable and action == "build" else ""
+        return msgspec.structs.replace(step, script=_TRACED_SCRIPT, sources=sources, traced=True, editable=makes)
+    return msgspec.structs.replace(step, sources=sources, installs_to=python.site_packages)

@@ -6,8 +6,9 @@ from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from envlock.base import host, workers
-from envlock.build.results import Result, result_name, store_result, stored_result
+from envlock.build.results import Result, is_confined_enough, result_name, store_result, stored_result
 from envlock.build.step import Step, inputs_of, step_key
+from envlock.inputs import carried
 from envlock.store.contents import obtain_content
 from envlock.store.site import Site
 
@@ -77,13 +78,16 @@ class Builder:
         self.build([step])
         return self.outcomes[step].result
 
-    def look_up(self, steps: Iterable[Step]) -> list[Step]:
+    def look_up(self, steps: Iterable[Step], however_confined: bool = False) -> list[Step]:
         """Take what this store knows, and give the steps that are left."""
         ordered = in_order(steps)
         for step in ordered:
             if step not in self.outcomes and all(other in self.outcomes for other in step.needs.values()):
                 key, inputs = keyed(self.site, step, self.needed(step))
-                if (result := stored_result(self.site, key)) and result not in self._lost:
+                result = stored_result(self.site, key)
+                if result is None or result in self._lost:
+                    continue
+                if however_confined or is_confined_enough(self.site, result, self.needed(step).values()):
                     self.outcomes[step] = Outcome(result, "stored", inputs)
         return [step for step in ordered if step not in self.outcomes]
 
@@ -100,6 +104,14 @@ class Builder:
             except ContentLost as lost:
                 self._forget(lost.result)
 
+    def run_again(self, step: Step) -> None:
+        """Whatever a store or a cache has for it."""
+        key, _ = keyed(self.site, step, self.needed(step))
+        log = self.site.store.path(f"logs/{key}")
+        with self.site.store.lock(result_name(key)):
+            store_result(self.site.store, self._run_here(step, key, self.needed(step)), log)
+        log.unlink(missing_ok=True)
+
     def _forget(self, result: Result) -> None:
         """Built again, it may come out otherwise, so what follows it is keyed afresh."""
         self._lost.add(result)
@@ -112,9 +124,10 @@ class Builder:
         site = self.site
         key, inputs = keyed(site, step, needed)
         with site.store.lock(result_name(key)):
-            if result := stored_result(site, key):
+            result = stored_result(site, key)
+            if result and is_confined_enough(site, result, needed.values()):
                 return Outcome(result, "stored", inputs)
-            shareable = not (step.in_place or step.gpu or step.host)
+            shareable = not (step.gpu or step.host)
             if (
                 shareable
                 and site.substitutes
@@ -167,7 +180,7 @@ class Builder:
             # After a failure, steps that have begun finish, so that their work is kept.
             while running or (sorter.is_active() and not failures):
                 ready = () if failures else sorter.get_ready()
-                running |= {threads.submit(self._attempt, step, self.needed(step)): step for step in ready}
+                running |= {threads.submit(carried(self._attempt), step, self.needed(step)): step for step in ready}
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     step = running.pop(future)
                     if failure := future.exception():

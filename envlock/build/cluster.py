@@ -108,7 +108,7 @@ class Cluster:
             each in self._private
             or each.host
             or each.gpu
-            or each.in_place
+            or any(build.traced for build in each.toolbox.builds.values())
             or any(any(manual_sources(s)) for s in each.sources.values())
             for each in in_order([step])
         )

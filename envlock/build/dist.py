@@ -2,6 +2,7 @@
 
 import html
 import os
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
@@ -32,13 +33,17 @@ class Delivered(msgspec.Struct):
     record: msgspec.Raw = msgspec.Raw(b"null")
 
 
-def deliver(store: Store, dist: Path, packed: list[tuple[Step, Result]]) -> dict[str, Delivered]:
-    """Gives each delivered file by its path in `dist`. What these outputs delivered before is removed."""
+def deliver(
+    store: Store, dist: Path, packed: list[tuple[Step, Result]], others: Collection[str]
+) -> dict[str, Delivered]:
+    """Gives each delivered file by its path in `dist`. Of what was delivered before, only the `others` outputs stay."""
     with store.lock(f"dist/{key_of(bytes(dist))}"):
-        return _deliver(store, dist, packed)
+        return _deliver(store, dist, packed, others)
 
 
-def _deliver(store: Store, dist: Path, packed: list[tuple[Step, Result]]) -> dict[str, Delivered]:
+def _deliver(
+    store: Store, dist: Path, packed: list[tuple[Step, Result]], others: Collection[str]
+) -> dict[str, Delivered]:
     old: dict[str, Delivered] = {}
     with suppress(FileNotFoundError, msgspec.DecodeError):
         old = msgspec.json.decode((dist / _LEDGER).read_bytes(), type=dict[str, Delivered])
@@ -58,17 +63,23 @@ def _deliver(store: Store, dist: Path, packed: list[tuple[Step, Result]]) -> dic
             known = old.get(entry.path)
             fresh = known and known.content == entry.content.hex() and known.mark == _mark(dist / entry.path)
             new[entry.path] = known if known and fresh else _copy(folder, entry, dist, step.name)
-    names = {step.name for step, _ in packed}
-    kept = {path: each for path, each in old.items() if each.output not in names and (dist / path).exists()}
+    kept = {path: each for path, each in old.items() if each.output in others and (dist / path).exists()}
     for path in old.keys() - kept.keys() - new.keys():
         if old[path].mark == _mark(dist / path) and is_within((dist / path).parent, dist):
             (dist / path).unlink()
+            _remove_empty_folders(dist, path)
     if kept | new != old or (new and not (dist / "noarch/repodata.json").exists()):
         for parent, _, _ in os.walk(dist):
             remove_leftovers(Path(parent))
-        _write_indexes(dist, kept | new)
+        _write_indexes(dist, kept | new, old)
         write_atomic(dist / _LEDGER, msgspec.json.encode(kept | new, order="sorted"), durable=False)
     return new
+
+
+def _remove_empty_folders(dist: Path, path: str) -> None:
+    with suppress(OSError):
+        while path := os.path.dirname(path):
+            (dist / path).rmdir()
 
 
 def _mark(path: Path) -> tuple[int, int, int]:
@@ -91,16 +102,21 @@ def _copy(folder: Path, entry: Entry, dist: Path, output: str) -> Delivered:
     return Delivered(output, entry.content.hex(), sha256, _mark(target), msgspec.Raw(record))
 
 
-def _write_indexes(dist: Path, files: dict[str, Delivered]) -> None:
+def _project_of(path: str) -> str | None:
+    return project_name(path.partition("-")[0]) if path.endswith(".whl") and "/" not in path else None
+
+
+def _write_indexes(dist: Path, files: dict[str, Delivered], before: dict[str, Delivered]) -> None:
     subdirs: dict[str, dict[str, msgspec.Raw]] = {path.parent.name: {} for path in dist.glob("*/repodata.json")}
-    projects: dict[str, list[str]] = {path.parent.name: [] for path in dist.glob("simple/*/index.html")}
+    projects: dict[str, list[str]] = {}
     for path, each in sorted(files.items()):
         if bytes(each.record) != b"null":
             subdirs.setdefault(os.path.dirname(path), {})[os.path.basename(path)] = each.record
-        elif path.endswith(".whl") and "/" not in path:
-            projects.setdefault(project_name(path.partition("-")[0]), []).append(
-                _anchor(f"../../{quote(path)}#sha256={each.sha256}", path)
-            )
+        elif name := _project_of(path):
+            projects.setdefault(name, []).append(_anchor(f"../../{quote(path)}#sha256={each.sha256}", path))
+    for name in set(filter(None, map(_project_of, before))) - projects.keys():
+        (dist / f"simple/{name}/index.html").unlink(missing_ok=True)
+        _remove_empty_folders(dist, f"simple/{name}/index.html")
     subdirs.setdefault("noarch", {})
     for subdir, packages in subdirs.items():
         repodata = {"info": {"subdir": subdir}, "packages": {}, "packages.conda": packages}

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from envlock.base.errors import EnvlockError
+from envlock.inputs import machine
 from envlock.store.listing import walk
 
 # Read at import, because the first call of sysconfig is not safe from several threads.
@@ -15,7 +16,7 @@ _SCRIPT_FOLDERS = [sysconfig.get_path("scripts"), sysconfig.get_path("scripts", 
 
 
 def patchelf(*arguments: str | Path) -> str:
-    program = shutil.which("patchelf", path=os.pathsep.join([*_SCRIPT_FOLDERS, *os.get_exec_path()]))
+    program = shutil.which("patchelf", path=os.pathsep.join(_SCRIPT_FOLDERS)) or machine.program("patchelf")
     if program is None:
         raise EnvlockError("patchelf is missing", "install envlock again; it depends on patchelf")
     done = subprocess.run([program, *arguments], capture_output=True, text=True)

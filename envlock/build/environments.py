@@ -1,14 +1,16 @@
 """Environments that hold things which must be built first."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
+from envlock.base import host, workers
 from envlock.build.builder import Builder
 from envlock.build.packing import CONDA_RECORD
 from envlock.build.results import Result
-from envlock.build.step import Toolbox
+from envlock.build.step import Step, Toolbox
 from envlock.env.spec import EnvSpec, Wheel, env_spec
 from envlock.index.conda_records import Record
 from envlock.index.pypi_pages import split_filename
@@ -18,10 +20,24 @@ from envlock.store.downloads import Artifact, fetch, hashes_of
 from envlock.store.site import Site
 
 
-def spec_of(site: Site, toolbox: Toolbox, outputs: Iterable[Result] = (), seen_at: str = "") -> EnvSpec:
+def backend_results(site: Site, steps: list[Step], again: bool = False) -> list[Result]:
+    """Each with its files in the store. `again` runs them whatever is remembered."""
     builder = Builder(site)
-    builder.build(toolbox.builds.values())
-    built = {name: builder.result(step) for name, step in toolbox.builds.items()}
+    plain = [step for step in steps if not step.traced]
+    for step in plain if again else []:
+        builder.run_again(step)
+    builder.build(plain)
+    results = {step: builder.result(step) for step in plain}
+    if traced := [step for step in steps if step.traced]:
+        from envlock.build.traced import traced_result
+
+        jobs = site.settings.build.jobs or host.cores()
+        results |= zip(traced, workers.in_threads(partial(traced_result, site, again=again), traced, jobs), strict=True)
+    return [results[step] for step in steps]
+
+
+def spec_of(site: Site, toolbox: Toolbox, outputs: Iterable[Result] = (), seen_at: str = "") -> EnvSpec:
+    built = dict(zip(toolbox.builds, backend_results(site, list(toolbox.builds.values())), strict=True))
     spec = env_spec(toolbox.pins, toolbox.root, {name: (r.key, r.content) for name, r in built.items()})
     conda, wheels = list(spec.conda), list(spec.wheels)
     for result in outputs:

@@ -15,9 +15,9 @@ from auditwheel.policy import WheelPolicies
 
 from envlock.base.errors import EnvlockError
 from envlock.build.elf import from_origin, linked_files, patchelf, set_run_path
+from envlock.inputs.files import file_digest
 from envlock.project.gpu_facts import UNBUNDLED
 from envlock.project.specs import version_key
-from envlock.store.listing import file_digest
 
 _LOADER = re.compile(r"ld-linux|ld64\.so")
 _ENVIRONMENT_LIB = "../.."  # From site-packages.

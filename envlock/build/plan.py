@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from envlock import inputs
 from envlock.base import host
 from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError, did_you_mean
@@ -19,8 +20,8 @@ from envlock.project.build_schema import OutputTable
 from envlock.project.builds import Run
 from envlock.project.matrix import Axes, part
 from envlock.project.model import Place, Project
-from envlock.sources.declared import declared_source, own_path
-from envlock.sources.paths import ProjectPath, project_files
+from envlock.sources.declared import declared_source
+from envlock.sources.paths import ProjectPath
 from envlock.store.site import Site
 
 _IMPORT = (Path(__file__).parent / "scripts/import_check.py").read_text("utf-8")
@@ -51,10 +52,10 @@ class Plan:
 
     def _toolchain_named(self, name: str) -> ProjectPath:
         given = self._manifest.toolchains[name].path
-        path = self._project.root / os.path.expanduser(os.path.expandvars(given))
-        if not path.is_dir():
+        path = self._project.root / inputs.expand_user(inputs.expand_variables(given))
+        if not inputs.is_folder(path):
             raise EnvlockError(f"the toolchain {name} is not at {path}", f"install it, or set what {given} names")
-        return ProjectPath(str(path.resolve()), "")
+        return ProjectPath(inputs.real_path(path), "")
 
     def steps(self) -> list[Step]:
         return [self.step(run) for runs in self._builds.steps.values() for run in runs.values()] if self._builds else []
@@ -79,18 +80,6 @@ class Plan:
                 is_declared=True,
             )
         return self._made["step", run.name, run.cell]
-
-    def own_files(self, steps: Iterable[Step]) -> list[str]:
-        """The project's files and folders that these steps depend on."""
-        root = self._project.root
-        paths: list[str] = []
-        for step in in_order(steps):
-            paths += self._manifest.outputs[step.name].license_files if step.packer else []
-            for table in (self._manifest.sources[name] for name in step.sources):
-                paths += [table.overlay] if isinstance(table.overlay, str) else table.overlay.values()
-                paths += [*filter(None, [table.path]), *(p if isinstance(p, str) else p.file for p in table.patches)]
-        tops = {Path(own_path(self._project, path).path) for path in paths}
-        return [*map(str, tops), *(child.path for top in tops if top.is_dir() for child in project_files(top, root))]
 
     def gpu_check(self, step: Step) -> Step | None:
         """It sees the step's output as `$NEEDS/<step>`."""
@@ -162,9 +151,7 @@ class Plan:
             parts = [
                 self.step(each) for other, runs, _ in self._builds.outputs(run.name) if other == run for each in runs
             ]
-            licences = {
-                os.path.basename(path): (self._project.root / path).read_bytes() for path in table.license_files
-            }
+            licences = {os.path.basename(path): inputs.read(self._project.root / path) for path in table.license_files}
             words = run.cell.split("-")[-len(run.own) :] if run.own else []
             packer = Packer(table, run.axes, ".".join(filter(None, [self._gpu_suffix(run.axes), *words])), licences)
             self._made["output", run.name, run.cell] = _packing_step(run.name, run.cell, packer, parts)

@@ -5,30 +5,31 @@ import re
 from functools import cached_property
 from pathlib import Path
 
-from envlock.base.digest import key_of
+from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
 from envlock.base.schema import convert, parse_toml
 from envlock.index.pypi_metadata import Metadata, read_metadata, valid_python_range
+from envlock.inputs.folders import has_file_ending
 from envlock.lockfile.model import PypiFile
 from envlock.net.urls import without_secrets
 from envlock.project.pypi import project_name
 from envlock.project.pyproject import BuildSystem, Pyproject, with_marker
 from envlock.sources.archives import Sdist
 from envlock.sources.git import Checkout, described_version, remote_url
-from envlock.sources.paths import ProjectPath, project_files
-from envlock.store.listing import file_digest
+from envlock.sources.paths import ProjectPath
+from envlock.store.memos import asked
 from envlock.store.site import Site
 
-_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
-_NATIVE = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", "CMakeLists.txt", "meson.build")
+# These decide whether a compiler is locked, and nothing else.
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", "CMakeLists.txt", "meson.build")
 
 
 def source_of(file: PypiFile, root: Path) -> Sdist | Checkout | ProjectPath:
     if file.kind == "git":
         return Checkout(remote_url(file.location, root), file.commit, file.content)
     if file.is_local:
-        return ProjectPath(os.path.normpath(root / os.path.expanduser(file.location)), str(root))
+        return ProjectPath(os.path.normpath(root / inputs.expand_user(file.location)), str(root))
     return Sdist(file, str(root))
 
 
@@ -41,48 +42,38 @@ class PythonProject:
     @cached_property
     def folder(self) -> Path:
         folder = self.source.folder(self._site) / self.file.subdirectory
-        if not folder.is_dir():
+        if not inputs.is_folder(folder):
             raise EnvlockError(f"there is no folder {self.file.key} for {self.file.name}", "check its path")
-        if not any((folder / name).is_file() for name in _BUILD_FILES[:2]):
+        if not any(inputs.is_file(folder / name) for name in ("pyproject.toml", "setup.py")):
             raise EnvlockError(f"{self.file.key} has no pyproject.toml or setup.py, so it cannot be {self.file.name}")
         return folder
 
     @cached_property
     def _pyproject(self) -> Pyproject:
         path = self.folder / "pyproject.toml"
-        return convert(parse_toml(read_text(path), str(path)), Pyproject, str(path)) if path.exists() else Pyproject()
+        return (
+            convert(parse_toml(read_text(path), str(path)), Pyproject, str(path))
+            if inputs.exists(path)
+            else Pyproject()
+        )
 
     @property
     def build_system(self) -> BuildSystem:
         return self._pyproject.build_system or BuildSystem()
 
-    @cached_property
-    def _paths(self) -> list[str]:
-        return sorted(child.path for child in project_files(self.folder, self._root))
+    def _has_file_ending(self, *endings: str) -> bool:
+        root = str(self._root) if self.file.is_local else ""
+        return asked(self._site.store, has_file_ending, str(self.folder), root, endings)
 
     @property
     def is_native(self) -> bool:
         """Whether it may need a compiler. A pure backend never does, whatever lies beside it."""
         pure = self.build_system.build_backend.startswith("flit_core")
-        return not pure and any(path.endswith(_NATIVE) for path in self._paths)
+        return not pure and self._has_file_ending(*_COMPILED)
 
     @property
     def has_cuda(self) -> bool:
-        return any(path.endswith(".cu") for path in self._paths)
-
-    def describing_files(self) -> list[str]:
-        """The files that its metadata and build rules usually come from, present or not."""
-        lists = [*self.folder.glob("requirements*.txt"), *self.folder.glob("requirements/*.txt")]
-        return sorted({str(path) for path in [*(self.folder / name for name in _BUILD_FILES), *lists]})
-
-    def watched_files(self) -> list[str]:
-        """The files and folders whose change calls for a new build."""
-        if self.file.kind == "path":
-            return [str(self.folder), *self._paths]
-        return [*self.describing_files(), *(path for path in self._paths if path.endswith(_NATIVE))]
-
-    def digest(self, paths: list[str]) -> str:
-        return key_of([(os.path.relpath(p, self.folder), file_digest(p)) for p in paths if os.path.isfile(p)])
+        return self._has_file_ending(".cu")
 
     def version_from_tags(self) -> str:
         """For backends that ask git, which a build cannot: it has the files and not the history."""
@@ -90,7 +81,7 @@ class PythonProject:
             return ""
         if isinstance(self.source, Checkout):
             return self.file.version or self.source.version(self._site)
-        return described_version(self.folder) if self.file.is_local else ""
+        return described_version(self._site.store, self.folder) if self.file.is_local else ""
 
     def static_metadata(self) -> Metadata | None:
         if isinstance(self.source, Sdist) and (self.folder / "PKG-INFO").is_file():

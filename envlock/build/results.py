@@ -1,5 +1,6 @@
 """What the store remembers of a step that has run, here or elsewhere."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,10 +15,26 @@ from envlock.store.store import Store
 from envlock.store.substitutes import Claim
 
 Result = Claim
+_LEVELS = ("none", "landlock", "bubblewrap")
 
 
 def result_name(key: str) -> str:
     return f"steps/{key}"
+
+
+def weakest_sandbox(results: Iterable[Result]) -> str:
+    return min((result.sandbox for result in results), key=_strength, default=_LEVELS[-1])
+
+
+def _strength(level: str) -> int:
+    return _LEVELS.index(level) if level in _LEVELS else 0
+
+
+def is_confined_enough(site: Site, result: Result, needed: Iterable[Result] = ()) -> bool:
+    """What ran here under a weaker sandbox than the settings now ask for runs again, if that would help."""
+    asked = site.settings.build.sandbox
+    least = min(_strength("landlock" if asked == "auto" else asked), _strength(weakest_sandbox(needed)))
+    return bool(result.signer) or _strength(result.sandbox) >= least
 
 
 def stored_result(site: Site, key: str) -> Result | None:
@@ -34,12 +51,13 @@ def stored_result(site: Site, key: str) -> Result | None:
     return None
 
 
-def store_result(store: Store, result: Result, log: Path | None = None) -> None:
+def store_result(store: Store, result: Result, log: Path | None = None, keeps: Iterable[str] = ()) -> None:
+    """`keeps` are more objects for gc to keep with it."""
     store.hold([result_name(result.key)])
     with store.scratch() as staged:
         (staged / "files").mkdir(parents=True)
         chunks = read_chunks(log) if log and log.exists() else []
         entry = write_file(f"{staged}/files/log", "log", chunks, False, FIXED_TIME)
-        records.write_record(staged, [encode_listing([entry])], [tree_name(result.content)], result)
+        records.write_record(staged, [encode_listing([entry])], [tree_name(result.content), *keeps], result)
         store.discard(result_name(result.key))
         store.publish(staged, result_name(result.key))

@@ -4,12 +4,13 @@ import re
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.build.builder import Builder
 from envlock.build.environments import spec_of
-from envlock.build.results import Result
+from envlock.build.results import Result, weakest_sandbox
 from envlock.build.step import Step
 from envlock.build.workshop import Workshop, seen_prefix
 from envlock.env.realise import realise
@@ -30,40 +31,51 @@ class StepFailed(EnvlockError):
     pass
 
 
+class Ran(NamedTuple):
+    prefix: Path
+    sandbox: str
+    host: bool
+
+
 def run(site: Site, step: Step, key: str, needed: Mapping[str, Result], log: Path) -> Result:
     """Make the step's output, and put it in the store as a tree. Its result is not recorded here."""
-    store = site.store
-    with store.scratch() as top:
+    saw_host = any(result.host for result in needed.values())
+    with site.store.scratch() as top:
         if step.packer:
             (top / "out").mkdir(parents=True)
             step.packer.pack(site, step, {name: result.content for name, result in needed.items()}, top / "out")
-            level, host = _weakest(needed), any(result.host for result in needed.values())
-        else:
-            sandbox = choose_sandbox(site, may_fetch=True)
-            workshop = _workshop(site, step, sandbox, top, needed)
-            report.note(f"building {step}")
-            if workshop.uses_host and not (step.host or step.gpu):
-                report.warn("the channels have no bash, so steps see the host's programs")
-            workshop.lay_out(site)
-            _run_scripts(site, step, key, sandbox, workshop, top, log)
-            if step.installs_to:
-                from envlock.build.elf import relativise_run_paths
+            return stored_output(site, step, key, top / "out", weakest_sandbox(needed.values()), saw_host)
+        ran = run_script(site, step, key, needed, top, log)
+        level = "none" if weakest_sandbox(needed.values()) == "none" else ran.sandbox
+        return stored_output(site, step, key, top / "out", level, ran.host or saw_host)
 
-                relativise_run_paths(workshop.out, workshop.seen_prefix, step.installs_to)
-            level = "none" if _weakest(needed) == "none" else sandbox.level
-            host = workshop.uses_host or any(result.host for result in needed.values())
-        content = add_tree(store, f"the output of {step}", lambda writer: write_folder(writer, top / "out"))
+
+def run_script(site: Site, step: Step, key: str, needed: Mapping[str, Result], top: Path, log: Path) -> Ran:
+    """It leaves its output in `top`/out."""
+    sandbox = choose_sandbox(site, may_fetch=True)
+    workshop = _workshop(site, step, sandbox, top, needed)
+    report.note(f"building {step}")
+    if workshop.uses_host and not (step.host or step.gpu):
+        report.warn("the channels have no bash, so steps see the host's programs")
+    workshop.lay_out(site)
+    _run_scripts(site, step, key, sandbox, workshop, top, log)
+    if step.installs_to:
+        from envlock.build.elf import relativise_run_paths
+
+        relativise_run_paths(workshop.out, workshop.seen_prefix, step.installs_to)
+    return Ran(workshop.prefix, sandbox.level, workshop.uses_host)
+
+
+def stored_output(site: Site, step: Step, key: str, out: Path, sandbox: str, host: bool) -> Result:
+    content = add_tree(site.store, f"the output of {step}", lambda writer: write_folder(writer, out))
     # A package in its environment is keyed by how it is built, so the trust that it took must be passed on.
+    builds = step.toolbox.builds.values()
     builder = Builder(site)
-    builder.look_up(step.toolbox.builds.values())
+    builder.look_up(build for build in builds if not build.traced)
     upstream = [outcome.result for outcome in builder.outcomes.values()]
     signers = {signer for result in upstream for signer in (result.signer, *result.rests_on) if signer}
-    return Result(key, content, level, host or any(result.host for result in upstream), rests_on=tuple(sorted(signers)))
-
-
-def _weakest(needed: Mapping[str, Result]) -> str:
-    levels = {result.sandbox for result in needed.values()}
-    return next((level for level in ("none", "landlock") if level in levels), "bubblewrap")
+    host = host or any(result.host for result in upstream)
+    return Result(key, content, sandbox, host, rests_on=tuple(sorted(signers)))
 
 
 def _workshop(site: Site, step: Step, sandbox: jail.Sandbox, top: Path, needed: Mapping[str, Result]) -> Workshop:

@@ -6,13 +6,13 @@ from functools import cache
 from envlock.build.builder import in_order
 from envlock.build.results import Result
 from envlock.build.step import Step
+from envlock.inputs.files import file_digest
 from envlock.sources.archives import unpacked
 from envlock.sources.downloaded import Download
 from envlock.sources.model import Source
 from envlock.sources.patched import Patched
 from envlock.store import records
 from envlock.store.contents import has_content, tree_name
-from envlock.store.listing import file_digest
 from envlock.store.site import Site
 
 
@@ -26,9 +26,9 @@ def manual_sources(source: Source) -> Iterator[Download]:
 
 def with_builds(steps: Iterable[Step]) -> list[Step]:
     """In order, with the steps that build packages for their environments."""
-    found = in_order(steps)
+    found = in_order(step for step in steps if not step.traced)
     for step in found:
-        found += [build for build in step.toolbox.builds.values() if build not in found]
+        found += [build for build in step.toolbox.builds.values() if build not in found and not build.traced]
     return found
 
 
@@ -65,7 +65,7 @@ def reasons_to_withhold(site: Site, results: Mapping[Step, Result], private: set
             "private": step in private,
             "manual": holds_vendors_files(step),
             "unconfined": result.sandbox == "none",
-            "host": result.host or bool(step.in_place),
+            "host": result.host,
         }
         reasons[step] = {name for name, holds in tests.items() if holds}.union(
             *(reasons[n] for n in step.needs.values())

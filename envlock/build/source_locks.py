@@ -1,24 +1,29 @@
 """Locking source packages: what building one needs, and what it will depend on."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from envlock.base import host
 from envlock.base.errors import EnvlockError
+from envlock.base.settings import Build
 from envlock.build.backend import backend_step, toolbox_of
-from envlock.build.builder import Builder
+from envlock.build.environments import backend_results
 from envlock.build.python_project import PythonProject
 from envlock.index.pypi_metadata import Metadata, read_metadata
 from envlock.lockfile.model import Lock, Pins, PypiFile, build_place
+from envlock.lockfile.pypi_graph import version_of
 from envlock.project.model import Place, Request
 from envlock.project.platforms import system_for
-from envlock.project.pypi import applies
+from envlock.project.pypi import applies, project_name
+from envlock.project.requirements import requirement
 from envlock.project.toolchain import build_tools, compiler_bounds
 from envlock.resolve.resolver import Resolver
 from envlock.store.contents import files_of
-from envlock.store.memos import memo_name, recall, remember
+from envlock.store.memos import remembered
 
 MAX_BUILD_DEPTH = 6
 
@@ -34,20 +39,36 @@ class SourceLocks:
         project = PythonProject(self._site, file, self._root)
         if static := project.static_metadata():
             return static
-        identity = project.digest(project.describing_files()) if file.is_local else project.source.identity(self._site)
-        python = cell.find("python")
-        memo = memo_name("built metadata", identity, file.subdirectory, file.commit, python and python.version)
-        if not (metadata := recall(self._site.store, memo, Metadata)):
-            if file.kind == "git":
-                file = msgspec.structs.replace(file, version=project.version_from_tags())
-                project = PythonProject(self._site, file, self._root)
-            usable = locked and cell.request.subdir == host.subdir()
-            lock = locked if locked and usable else self._runnable(project, place, cell)
-            output = self._ask(file, place, lock, "metadata")
-            found = list(output.glob("*.dist-info/METADATA"))
-            metadata = read_metadata(found[0]) if found else Metadata(fault="its backend wrote no metadata")
-            remember(self._site.store, memo, metadata)
-        return msgspec.structs.replace(metadata, version=project.static_version()) if file.is_local else metadata
+        builders = locked.only([build_place(place, file.name)]) if locked else Lock()
+        if cell.request.subdir != host.subdir():
+            builders = Lock()
+        # Only the search fills these in, and the backend never sees them.
+        bare = replace(
+            file, requires=(), requires_python=None, license=None, version="" if file.is_local else file.version
+        )
+        metadata = remembered(
+            self._site.store,
+            Metadata,
+            partial(self._built_metadata, place),
+            bare,
+            Pins(cell.request, tuple(sorted(cell.conda, key=lambda each: each.name))),
+            list(builders.places.items()),
+            bytes(self._root) if file.is_local else b"",
+            self._site.settings.build,
+        )
+        return replace(metadata, version=project.static_version()) if file.is_local else metadata
+
+    def _built_metadata(
+        self, place: Place, file: PypiFile, cell: Pins, builders: list[tuple[Place, Pins]], root: bytes, rules: Build
+    ) -> Metadata:
+        """`builders` are the locked environments that build it, if there are any yet."""
+        project = PythonProject(self._site, file, self._root)
+        if file.kind == "git":
+            file = replace(file, version=project.version_from_tags())
+            project = PythonProject(self._site, file, self._root)
+        lock = Lock(dict(builders)) if builders else self._runnable(project, place, cell, self._resolver.previous)
+        found = list(self._ask(file, place, lock, "metadata").glob("*.dist-info/METADATA"))
+        return read_metadata(found[0]) if found else Metadata(fault="its backend wrote no metadata")
 
     def build_places(self, file: PypiFile, place: Place, cell: Pins, old: Lock) -> Lock:
         """The environment that builds `file` for `cell`, with those that its own sources need."""
@@ -60,9 +81,10 @@ class SourceLocks:
     def _runnable(self, project: PythonProject, place: Place, cell: Pins, old: Lock | None = None) -> Lock:
         """A build environment for this machine, holding what the backend asks for as well."""
         if cell.request.subdir != host.subdir():
-            cell = self._twin_here(cell, place)
+            cell, old = self._twin_here(cell, place), None
         previous = old.places.get(build_place(place, project.file.name)) if old else None
-        if previous and previous.request.built_from == built_from(project):
+        is_updated = project.file.name in map(project_name, self._resolver.update)
+        if previous and previous.request.built_from == built_from(project) and not is_updated:
             return self._solve(project, place, cell, previous.request.backend_asked, old)
         lock = self._solve(project, place, cell, (), old)
         output = self._ask(project.file, place, lock, "requires")
@@ -109,9 +131,8 @@ class SourceLocks:
 
     def _ask(self, file: PypiFile, place: Place, lock: Lock, action: str) -> Path:
         toolbox = toolbox_of(self._site, lock, build_place(place, file.name), self._root)
-        return files_of(
-            self._site.store, Builder(self._site).result(backend_step(self._site, file, toolbox, action)).content
-        )
+        [result] = backend_results(self._site, [backend_step(self._site, file, toolbox, action)])
+        return files_of(self._site.store, result.content)
 
 
 def built_from(project: PythonProject) -> tuple[str, ...]:
@@ -120,6 +141,11 @@ def built_from(project: PythonProject) -> tuple[str, ...]:
         return (project.file.commit or project.file.filename,)
     system = project.build_system
     return (project.file.kind, system.build_backend, *system.requires, *["compiled"] * project.is_native)
+
+
+def _stated(facts: Metadata | PypiFile) -> object:
+    """Two releases of a backend can spell one requirement differently."""
+    return version_of(facts.version), set(map(requirement, facts.requires)), facts.requires_python
 
 
 def changed_projects(resolver: Resolver, lock: Lock, requests: dict[Place, Request]) -> Iterator[tuple[Place, str]]:
@@ -138,9 +164,5 @@ def changed_projects(resolver: Resolver, lock: Lock, requests: dict[Place, Reque
                     yield place, f"the way to build {file.name} ({file.location}) changed"
                     continue
                 now = SourceLocks(resolver).metadata(file, place, pins, lock)
-                if (now.version, set(now.requires), now.requires_python) != (
-                    file.version,
-                    set(file.requires),
-                    file.requires_python,
-                ):
+                if _stated(now) != _stated(file):
                     yield place, f"the version or dependencies of {file.name} ({file.location}) changed"

@@ -44,7 +44,10 @@ class Step(msgspec.Struct, frozen=True, eq=False, dict=True):
     gpu: bool = False
     is_declared: bool = False  # The user wrote it, or asked for it by [build-system].
     from_backend: bool = False
-    in_place: str = ""  # A folder of the user's that it works in, as an editable build does.
+    traced: bool = False  # Its result is kept by what it read of its source, and stays on this machine.
+    editable: str = ""  # The project that it makes an editable install of.
+    in_place: str = ""  # A folder that it works in, and sees at its real path.
+    shown: tuple[str, ...] = ()  # More folders that it may read, at their real paths.
     installs_to: str = ""  # Where in an environment its output will sit, for run paths.
     stamp: str = ""  # Whatever else should make it run again.
 
@@ -73,7 +76,7 @@ def inputs_of(site: Site, step: Step, needed: Mapping[str, str]) -> dict[str, st
             inputs[f"wheel {file.name}"] = step_key(inputs_of(site, build, {}))
         elif file.sha256:
             inputs[f"wheel {file.name}"] = file.sha256
-    extra = {"folder": step.in_place, "destination": step.installs_to, "settings": step.stamp}
+    extra = {"destination": step.installs_to, "settings": step.stamp}
     return inputs | {label: value for label, value in extra.items() if value}
 
 

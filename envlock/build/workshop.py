@@ -1,11 +1,11 @@
 """The folder and the sandbox that a step's script runs in."""
 
-import os
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
 from envlock.build.step import Step
+from envlock.env.gpus import visibility_variables
 from envlock.env.prepare import activation_script, package_activation
 from envlock.project.specs import version_key
 from envlock.sandbox.jail import Jail, Sandbox
@@ -26,13 +26,14 @@ fi
 
 
 def seen_prefix(step: Step, sandbox: Sandbox) -> str:
-    """An editable build leaves paths in the user's folder, so it must see the real ones."""
-    return FIXED_PREFIX if sandbox.fixes_paths and not step.in_place else ""
+    """An editable runs with its build's libraries and programs, so it must see their real paths."""
+    is_editable = step.variables.get("ENVLOCK_KIND") == "editable"
+    return FIXED_PREFIX if sandbox.fixes_paths and not is_editable else ""
 
 
 class Workshop:
     def __init__(self, step: Step, sandbox: Sandbox, top: Path, prefix: Path, needs: Mapping[str, Path]) -> None:
-        self._step, self._sandbox, self._top, self._prefix, self._needs = step, sandbox, top, prefix, needs
+        self._step, self._sandbox, self._top, self.prefix, self._needs = step, sandbox, top, prefix, needs
         self.out = top / "out"
         self.seen_top = FIXED_TOP if sandbox.fixes_paths else str(top)
         self.seen_prefix = seen_prefix(step, sandbox) or str(prefix)
@@ -52,17 +53,17 @@ class Workshop:
     def jail(self) -> Jail:
         step, top, fixed = self._step, self.seen_top, self._sandbox.fixes_paths
         readable = {f"{top}/{inner}": path for inner, path in self._mounts().items()} | {
-            self.seen_prefix: str(self._prefix)
+            self.seen_prefix: str(self.prefix)
         }
         # Vendors' programs often hold the path that they were installed at.
-        readable |= {each.path: each.path for each in step.toolchains.values()}
+        readable |= {each.path: each.path for each in step.toolchains.values()} | {path: path for path in step.shown}
         for inner, path in self._mounts().items() if not fixed else ():
             (self._top / inner).unlink(missing_ok=True)
             (self._top / inner).symlink_to(path)
         temporary = "/tmp" if fixed else f"{top}/tmp"
         writable = {f"{top}/{name}": str(self._top / name) for name in ("work", "out")}
         writable |= {temporary: str(self._top / "tmp")} | ({step.in_place: step.in_place} if step.in_place else {})
-        variables = package_activation(self._prefix)[0] | {
+        variables = package_activation(self.prefix)[0] | {
             "PATH": f"{self.seen_prefix}/bin" + ":/usr/local/bin:/usr/bin:/bin" * self.uses_host,
             "CONDA_PREFIX": self.seen_prefix,
             "OUT": f"{top}/out",
@@ -76,15 +77,13 @@ class Workshop:
             "PYTHONHASHSEED": "0",
             "PYTHONDONTWRITEBYTECODE": "1",
         }
-        if step.gpu:  # The driver's libraries, and the GPUs that a scheduler granted.
-            variables |= {
-                n: v for n, v in os.environ.items() if n.endswith("_VISIBLE_DEVICES") or n == "LD_LIBRARY_PATH"
-            }
+        if step.gpu:
+            variables |= visibility_variables()
         folder = step.in_place or f"{top}/work"
         return Jail(folder, variables, readable, writable, f"{self.seen_prefix}/bin", self.uses_host, step.gpu)
 
     def prologue(self) -> str:
-        lines = [activation_script(self._prefix, self.seen_prefix), _PYTHON_FACTS]
+        lines = [activation_script(self.prefix, self.seen_prefix), _PYTHON_FACTS]
         compiler = next((f for f in self._step.toolbox.pins.conda if f.name.startswith("gcc_impl_")), None)
         if compiler and version_key(compiler.version) >= (8,):
             maps = shlex.quote(f" -ffile-prefix-map={self.seen_top}=. -ffile-prefix-map={self.seen_prefix}=env")
@@ -95,7 +94,7 @@ class Workshop:
 
     def command(self, script: str | None) -> list[str]:
         """With no script, a shell for a person."""
-        bash = f"{self.seen_prefix}/bin/bash" if (self._prefix / "bin/bash").exists() else "/bin/bash"
+        bash = f"{self.seen_prefix}/bin/bash" if (self.prefix / "bin/bash").exists() else "/bin/bash"
         (self._top / "tmp/.script").write_text(script or self._step.script, "utf-8")
         last = '-e "$TMPDIR/.script"' if script is not None else "--norc"
         prompt = "export PS1='(build) \\w\\$ '\n" if script is None else ""

@@ -1,7 +1,6 @@
 """Where a cache's entries live: a folder, an HTTP server or S3."""
 
 import io
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +10,7 @@ from typing import Protocol
 import msgspec
 from msgspec.structs import replace
 
+from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.base.files import write_atomic
 from envlock.base.settings import CacheTable
@@ -136,11 +136,11 @@ class Web:
 
 def open_backend(site: Site, table: CacheTable, root: Path) -> Backend:
     for name in re.findall(r"\$\{?(\w+)", f"{table.url} {table.token} {table.endpoint}"):
-        if name not in os.environ:
+        if name not in inputs.passed_on():
             raise EnvlockError(f"the cache's table names ${name}, which is not set", "set it")
     if not table.url:
         raise EnvlockError("this cache's table has no url", "give it one, or name another cache")
-    url = location_url(os.path.expandvars(table.url), root)
+    url = location_url(inputs.expand_secrets(table.url), root)
     if path := local_path(url):
         return Folder(path)
     if url.startswith(("http://", "https://")):

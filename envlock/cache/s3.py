@@ -1,6 +1,5 @@
 """A cache in an S3 bucket. Credentials come from the usual AWS variables."""
 
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ import obstore
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
+from envlock import inputs
 from envlock.base.settings import CacheTable
 from envlock.cache.backends import PATIENCE_SECONDS, Listed
 from envlock.cache.layout import ENTRY, TOP
@@ -20,9 +20,9 @@ from envlock.net.transfer import FetchError, Transfer
 
 class S3:
     def __init__(self, url: str, table: CacheTable) -> None:
-        self.url = url
+        self.url, variables = url, inputs.passed_on()
         endpoint = (
-            os.path.expandvars(table.endpoint) or os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT")
+            inputs.expand_secrets(table.endpoint) or variables.get("AWS_ENDPOINT_URL") or variables.get("AWS_ENDPOINT")
         )
         config: Any = {key: value for key, value in {"endpoint": endpoint, "region": table.region}.items() if value}
         patience = timedelta(seconds=PATIENCE_SECONDS)

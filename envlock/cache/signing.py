@@ -9,6 +9,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
+from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.store.substitutes import Claim
 
@@ -22,7 +23,7 @@ def _message(claim: Claim) -> bytes:
 class Signer:
     def __init__(self, path: Path) -> None:
         try:
-            key = serialization.load_pem_private_key(path.expanduser().read_bytes(), None)
+            key = serialization.load_pem_private_key(Path(inputs.expand_user(str(path))).read_bytes(), None)
         except (ValueError, TypeError, UnsupportedAlgorithm):
             key = None
         if not isinstance(key, Ed25519PrivateKey):

@@ -4,6 +4,7 @@ import _signal  # type: ignore[import-not-found]  # `signal` would import `enum`
 import os
 import sys
 
+from envlock import inputs
 from envlock.cli.plain import plain, tell
 from envlock.env.activation import activated, bash
 from envlock.env.entrance import Entrance, touch_lease
@@ -18,7 +19,7 @@ class Wish:
 
 def enter(entrance: Entrance, wish: Wish) -> None:
     """Never returns."""
-    caller = dict(os.environ)
+    caller = inputs.passed_on()
     notes = list(entrance.notes)
     variables = activated(entrance, caller, notes)
     for note in () if wish.quiet else notes:

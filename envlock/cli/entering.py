@@ -11,7 +11,7 @@ from envlock.cli.enter import Wish, enter
 from envlock.cli.output import say
 from envlock.env.shells import SHELLS
 from envlock.workspace.choose import choose_name, home_of_task, platform_here
-from envlock.workspace.install import prepare
+from envlock.workspace.install import prepare, rebuild
 
 _name = click.argument("name", metavar="[ENV]", required=False, shell_complete=options.environment_names)
 _shell = click.option("--shell", type=click.Choice(SHELLS), help="The shell; by default, $SHELL.")
@@ -21,9 +21,16 @@ _shell = click.option("--shell", type=click.Choice(SHELLS), help="The shell; by 
 @_name
 @options.environment
 @click.option("--all", "everything", is_flag=True, help="Every environment that is for this machine.")
+@click.option("--rebuild", "rebuilt", multiple=True, metavar="NAME", help="Build this source package again.")
 @options.lock_modes
 def install(
-    name: str | None, environment: str | None, everything: bool, locked: bool, frozen: bool, offline: bool
+    name: str | None,
+    environment: str | None,
+    everything: bool,
+    rebuilt: tuple[str, ...],
+    locked: bool,
+    frozen: bool,
+    offline: bool,
 ) -> None:
     environment = environment or name
     if everything and environment:
@@ -32,6 +39,8 @@ def install(
     with api.load(offline=offline) as workspace:
         project = workspace.project
         names: list[str | None] = [name for name in project.environments if everything and platform_here(project, name)]
+        if rebuilt:
+            rebuild(workspace, names or [environment], rebuilt, mode)
         for name in names or [environment]:
             api.realise(workspace, name, mode)
             say(f"{choose_name(project, name)} is ready at .envlock/envs/{choose_name(project, name)}")

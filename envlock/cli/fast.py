@@ -1,4 +1,4 @@
-"""Entering, and repeated questions, for a project that has not changed.
+"""Entering a project that has not changed.
 
 Whatever is unusual, wrong usage included, is left to the full command line.
 """
@@ -6,66 +6,84 @@ Whatever is unusual, wrong usage included, is left to the full command line.
 import os
 
 from envlock.cli.enter import Wish, enter
-from envlock.env.entrance import stamped
+from envlock.env.entrance import Entrance, stamped
 from envlock.env.shells import SHELLS
 from envlock.project.discovery import entered_manifest, find_manifest
 
 
-def split_folder(arguments: list[str]) -> tuple[str, list[str]]:
-    return (arguments[1], arguments[2:]) if arguments[:1] == ["-C"] and arguments[1:] else (".", arguments)
+class Entry:
+    """A command line that enters one environment."""
+
+    def __init__(self, folder: str | None, wish: Wish) -> None:
+        self.folder, self.wish = folder, wish
+        self.environment = ""
 
 
-def _manifest_from(folder: str) -> str | None:
-    try:
-        start = os.getcwd() if folder == "." else os.path.realpath(folder, strict=True)
-        return find_manifest(start) or entered_manifest()
-    except OSError:
-        return None
-
-
-def answer_if_stamped(arguments: list[str]) -> None:
-    folder, words = split_folder(arguments)
-    if words and words[0] in ("list", "lock", "matrix", "tasks") and (manifest := _manifest_from(folder)):
-        from envlock.cli.replies import repeat_reply
-
-        repeat_reply(manifest, words)
+def parse(arguments: list[str]) -> Entry | None:
+    """What the full parser would make of these words, or None to leave them to it."""
+    words, folder = list(arguments), None
+    if len(words) > 2 and words[0] == "-C":
+        folder, words = words[1], words[2:]
     if not words or words[0] not in ("run", "shell", "shell-hook"):
-        return
-    wish = Wish(words[0])
-    asked, flags, rest = "", set(), words[1:]
-    while rest and not wish.command:
-        word = rest.pop(0)
+        return None
+    entry = Entry(folder, wish := Wish(words.pop(0)))
+    names, flags = [], set()
+    while words and not wish.command:
+        word = words.pop(0)
         if word in ("--locked", "--frozen", "--offline"):
             flags.add(word)
         elif word == "--quiet" and wish.verb == "shell-hook":
             wish.quiet = True
-        elif word in ("-e", "--environment") and rest and not asked:
-            asked = rest.pop(0)
-        elif word == "--shell" and wish.verb != "run" and rest and rest[0] in SHELLS:
-            wish.shell = rest.pop(0)
-        elif wish.verb == "run" and (word == "--" or not word.startswith("-")):
-            wish.command = rest if word == "--" else [word, *rest]
-        elif not word.startswith("-") and not asked:
-            asked = word
+        elif word in ("-e", "--environment") and words:
+            names.append(words.pop(0))
+        elif word == "--shell" and wish.verb != "run" and words and words[0] in SHELLS:
+            wish.shell = words.pop(0)
+        elif word == "--" and wish.verb == "run":
+            wish.command = words
+        elif word.startswith("-"):
+            return None
+        elif wish.verb == "run":
+            wish.command = [word, *words]
         else:
-            return
-    if (wish.verb == "run" and not wish.command) or {"--locked", "--frozen"} <= flags:
+            names.append(word)
+    if len(names) > 1 or {"--locked", "--frozen"} <= flags or (wish.verb == "run" and not wish.command):
+        return None
+    entry.environment, wish.flags = "".join(names), sorted(flags)
+    return None if set(entry.environment) & set("*?[") else entry
+
+
+def _entrance(entry: Entry) -> Entrance | None:
+    manifest = find_manifest(os.getcwd()) or entered_manifest()
+    if manifest is None:
+        return None
+    frozen = "--frozen" in entry.wish.flags
+    entrance = stamped(manifest, entry.environment, frozen)
+    if entrance is None or entry.environment or not entry.wish.command:
+        return entrance
+    first = entry.wish.command[0]
+    if first in entrance.cells:
+        return None
+    homes = entrance.task_homes.get(first, [entrance.name])
+    if entrance.name in homes:
+        return entrance
+    return stamped(manifest, homes[0], frozen) if len(homes) == 1 else None
+
+
+def enter_if_stamped(arguments: list[str]) -> None:
+    entry = parse(arguments)
+    if entry is None:
         return
     try:
-        manifest = _manifest_from(folder)
-        entrance = stamped(manifest, asked, "--frozen" in flags) if manifest else None
-        homes = entrance.task_homes.get(wish.command[0], ()) if entrance and wish.command and not asked else ()
-        if manifest and entrance and homes and entrance.name not in homes:
-            entrance = stamped(manifest, homes[0], "--frozen" in flags) if len(homes) == 1 else None
-        if entrance is None:
-            return
-        if folder != ".":
-            os.chdir(folder)
+        start = os.getcwd()
+        if entry.folder is not None:
+            os.chdir(entry.folder)  # Relative paths in settings count from there.
     except OSError:
         return
-    wish.flags = sorted(flags)
     try:
-        enter(entrance, wish)
+        if entrance := _entrance(entry):
+            enter(entrance, entry.wish)
+        if entry.folder is not None:
+            os.chdir(start)
     except (Exception, KeyboardInterrupt) as error:
         from envlock.cli.output import fail
 

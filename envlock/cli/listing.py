@@ -2,8 +2,8 @@
 
 import click
 
+from envlock import api
 from envlock.cli import options
-from envlock.cli.asking import repeatable
 from envlock.cli.output import show, show_grid, show_json, show_table
 from envlock.workspace import views
 
@@ -13,7 +13,7 @@ from envlock.workspace import views
 @options.platform
 @options.as_json
 def list_packages(environment: str | None, platform: str | None, as_json: bool) -> None:
-    with repeatable() as workspace:
+    with api.load(offline=True) as workspace:
         packages = views.packages(workspace, environment, platform)
         if as_json:
             show_json(packages)
@@ -25,7 +25,7 @@ def list_packages(environment: str | None, platform: str | None, as_json: bool) 
 @click.command()
 @options.as_json
 def matrix(as_json: bool) -> None:
-    with repeatable() as workspace:
+    with api.load(offline=True) as workspace:
         cells = views.cells(workspace)
         if as_json:
             show_json(cells)
@@ -46,7 +46,7 @@ def _stack(cell: views.CellPins) -> str:
 @click.command()
 @options.as_json
 def tasks(as_json: bool) -> None:
-    with repeatable() as workspace:
+    with api.load(offline=True) as workspace:
         by_environment = workspace.project.tasks()
         rows: dict[tuple[str, ...], list[str]] = {}
         for environment, own in by_environment.items():

@@ -4,7 +4,6 @@ import click
 
 from envlock import api
 from envlock.cli import options
-from envlock.cli.asking import repeatable
 from envlock.cli.output import say
 
 
@@ -16,8 +15,7 @@ from envlock.cli.output import say
 def lock(check: bool, update: bool, names: tuple[str, ...], offline: bool) -> None:
     if (names and not update) or (check and update):
         raise click.UsageError("use --check, or --update with any names, or neither")
-    asking = repeatable(offline, reads_local_projects=True) if check else api.load(offline=offline)
-    with asking as workspace:
+    with api.load(offline=offline) as workspace:
         if check:
             workspace.check()
         before = workspace.read_lock() if workspace.lock_text and not workspace.is_conflicted and update else None

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import NoReturn
 
+from envlock import inputs
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.cli.plain import plain
-from envlock.cli.replies import Transcript
 
 _SYSTEM_HINTS = {
     errno.ENOSPC: "free some space or inodes; `envlock store gc` may help. Nothing was lost",
@@ -19,9 +19,6 @@ _SYSTEM_HINTS = {
     errno.EROFS: "if this is the store, set ENVLOCK_STORE to a folder that you can write",
     errno.EACCES: "check who owns it",
 }
-
-
-_transcripts: list[Transcript] = []
 
 
 class Terminal(report.Listener):
@@ -55,23 +52,11 @@ class Terminal(report.Listener):
             self._drawing.release()
 
 
-@contextmanager
-def transcribed() -> Iterator[Transcript]:
-    """Gives what is written meanwhile."""
-    _transcripts.append([])
-    try:
-        yield _transcripts[-1]
-    finally:
-        _transcripts.pop()
-
-
 def _write_line(descriptor: int, text: str) -> None:
     if descriptor == 2:
         with suppress(OSError):  # `leave` reports it.
             sys.stdout.flush()  # So that a log of both streams is in order.
     (sys.stdout if descriptor == 1 else sys.stderr).write(text + "\n")
-    for transcript in _transcripts:
-        transcript.append((descriptor, text + "\n"))
 
 
 def say(text: str) -> None:
@@ -100,7 +85,7 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     cells = [list(header), *([plain("" if cell is None else str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in cells]
-    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+    if sys.stdout.isatty() and not inputs.variable("NO_COLOR"):
         lines[0] = f"\x1b[1m{lines[0]}\x1b[0m"
     _write_line(1, "\n".join(lines))
 

@@ -6,7 +6,7 @@ import os
 from envlock.cli.plain import tell
 from envlock.env.activation import bash
 from envlock.env.entrance import Entrance
-from envlock.env.tasks import Memory, jobs_for, variables_for
+from envlock.env.tasks import jobs_for, variables_for
 
 
 def run_task(
@@ -15,25 +15,29 @@ def run_task(
     """Never returns. The last command takes this process's place, if nothing has to follow it."""
     jobs = jobs_for(entrance, words[0], words[1:])
     for job in jobs:
-        memory = Memory(entrance, job) if job.inputs or job.outputs else None
-        if memory and memory.is_current():
-            tell(f"task {job.name} is skipped: its inputs and outputs are unchanged")
-            continue
+        variables = activated if job.environment else variables_for(entrance, job, caller, activated)
+        memory = None
+        if job.inputs or job.outputs:
+            from envlock.env.task_memory import TaskMemory
+
+            memory = TaskMemory(entrance, job, caller, variables)
+            if memory.is_current():
+                tell(f"task {job.name} is skipped: its inputs and outputs are unchanged")
+                continue
+            memory.begin()
         if job.environment:
             program = entrance.variables["ENVLOCK_EXE"]
-            command, variables = [program, "run", *flags, "-e", job.environment, job.name, *job.arguments], activated
+            command = [program, "run", *flags, "-e", job.environment, job.name, *job.arguments]
         else:
             tell(f"task {job.name}: {job.command}")
-            variables = variables_for(entrance, job, caller, activated)
             script = f'shopt -s globstar 2>/dev/null; cd -- "$0" || exit; {job.command}'
             command = [bash(), "--norc", "-c", script, variables["PWD"]]
         if job is jobs[-1] and not memory:
             os.execve(command[0], command, variables)
-        status = _wait_for(command, variables)
-        if memory:
-            memory.remember(passed=not status)
-        if status:
+        if status := _wait_for(command, variables):
             os._exit(status)
+        if memory:
+            memory.passed()
     os._exit(0)
 
 

@@ -5,7 +5,9 @@ Scripts read the caller's variables and files, so they run each time, in one bas
 
 import os
 
+from envlock import inputs
 from envlock.env.entrance import Entrance, Template
+from envlock.inputs import machine
 
 UNDO = "ENVLOCK_UNDO"
 _DROPPED = ("PYTHONHOME", "PYTHONEXECUTABLE", "PYTHONPLATLIBDIR", "VIRTUAL_ENV")
@@ -102,18 +104,16 @@ def failure(message: str, hint: str) -> Exception:
 
 
 def _check_script(path: str) -> None:
-    if not os.path.isfile(path):
+    if not inputs.is_file(path):
         raise failure(f"there is no activation script {path}", "add it, or take it out of activation.scripts")
-    with open(path, "rb") as file:
-        text = file.read()
+    text = inputs.read(path)
     if b"\r\n" in text or text.startswith(b"\xef\xbb\xbf"):
         hint = "save it as plain UTF-8 with LF line ends"
         raise failure(f"{path} has CRLF line ends or a byte-order mark, which bash would misread", hint)
 
 
 def bash() -> str:
-    folders = ["/bin", *os.environ.get("PATH", "").split(":")]
-    return next((path for folder in folders if os.path.exists(path := f"{folder}/bash")), "/bin/bash")
+    return "/bin/bash" if os.path.exists("/bin/bash") else machine.program("bash") or "/bin/bash"
 
 
 def _sourced(scripts: list[str], variables: dict[str, str]) -> dict[str, str]:

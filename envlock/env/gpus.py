@@ -1,22 +1,24 @@
 """This machine's GPUs, and which cells they can run."""
 
-import os
 import re
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
 import msgspec
 
+from envlock import inputs
+from envlock.base.digest import key_of
+from envlock.inputs import machine
+from envlock.inputs.files import kernel_text
 from envlock.project.gpu import archs_of, rows_for
 from envlock.project.gpu_facts import CUDA
 from envlock.project.specs import version_key
 
 _KFD = "/sys/class/kfd/kfd/topology/nodes"
-# These change with the driver or the GPUs, and are cheap enough for the fast path to read.
-TELLTALES = ("/proc/driver/nvidia/version", "/proc/driver/nvidia/gpus", _KFD)
+# Asking the driver takes too long for each entry, so these stand in the record for its answers.
+_NVIDIA = ("/proc/driver/nvidia/version", "/proc/driver/nvidia/gpus")
 
 
 class Gpu(msgspec.Struct, frozen=True):
@@ -49,11 +51,38 @@ class Gpus(msgspec.Struct, frozen=True):
         return ""
 
 
-@cache
 def detect() -> Gpus:
+    gpus, record = _detected()
+    inputs.include(record)
+    return gpus
+
+
+def visibility_variables() -> dict[str, str]:
+    """Where the driver's libraries are, and which GPUs a scheduler granted."""
+    return inputs.variables_like("", "_VISIBLE_DEVICES") | inputs.variables_like("LD_LIBRARY_PATH", "")
+
+
+def identity() -> str:
+    """It differs for another card, another driver, or another share of the cards."""
+    amd = [
+        kernel_text(path) for path in (*_amd_nodes(_KFD), "/sys/module/amdgpu/version", "/proc/sys/kernel/osrelease")
+    ]
+    cards = _nvidia_smi("uuid,name,driver_version")
+    return key_of(detect(), cards, amd if detect().amd else None, visibility_variables())
+
+
+@cache
+def _detected() -> tuple[Gpus, inputs.Record]:
+    with inputs.Recording(apart=True) as record:
+        return _detect(), record
+
+
+def _detect() -> Gpus:
     amd = _amd()
-    if (override := os.environ.get("CONDA_OVERRIDE_CUDA")) is not None:
+    if (override := inputs.variable("CONDA_OVERRIDE_CUDA")) is not None:
         return Gpus(None, override or None, [], amd)
+    for path in _NVIDIA:
+        kernel_text(path)
     rows = _nvidia_smi("driver_version,name,compute_cap") or _nvidia_smi("driver_version,name")
     driver = rows[0][0] if rows else None
     gpus = [Gpu(row[1], f"sm_{row[2].replace('.', '')}" if row[2:] and version_key(row[2]) else "") for row in rows]
@@ -63,8 +92,12 @@ def detect() -> Gpus:
 
 
 def _nvidia_smi(fields: str) -> list[list[str]]:
+    program = machine.program("nvidia-smi")
+    if program is None:
+        return []
     with suppress(OSError, subprocess.SubprocessError):
-        command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
+        inputs.digest(program)  # It comes with the driver, also where /proc hides that.
+        command = [program, f"--query-gpu={fields}", "--format=csv,noheader"]
         text = subprocess.run(command, capture_output=True, text=True, timeout=20, check=True).stdout
         return [[part.strip() for part in line.split(",")] for line in text.splitlines() if "," in line]
     return []
@@ -80,11 +113,14 @@ def _driver_cuda() -> str | None:
     return None
 
 
+def _amd_nodes(nodes: str) -> list[str]:
+    return [f"{nodes}/{name}/properties" for name in kernel_text(nodes).split()]
+
+
 def _amd(nodes: str = _KFD) -> list[Gpu]:
     gpus = []
-    for path in sorted(Path(nodes).glob("*/properties")):
-        with suppress(OSError):
-            if found := re.search(r"^gfx_target_version ([1-9]\d*)", path.read_text(), re.MULTILINE):
-                number = int(found[1])
-                gpus.append(Gpu("AMD GPU", f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}"))
+    for path in _amd_nodes(str(nodes)):
+        if found := re.search(r"^gfx_target_version ([1-9]\d*)", kernel_text(path), re.MULTILINE):
+            number = int(found[1])
+            gpus.append(Gpu("AMD GPU", f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}"))
     return gpus

@@ -5,7 +5,8 @@ trees. What they changed there is then moved into the real one.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from envlock.base import report
@@ -18,6 +19,7 @@ from envlock.sandbox import jail
 from envlock.sandbox.logs import log_tail
 from envlock.store.listing import FIXED_TIME, Entry, differences, read_chunks, walk, write_file
 from envlock.store.site import Site
+from envlock.store.store import Store
 
 Script = tuple[CondaFile, str]
 
@@ -27,21 +29,29 @@ def run_scripts(site: Site, scripts: Sequence[Script], copy: Path, name: str, pr
     if not sandbox.fixes_paths and prefix != str(site.store.path(name)):
         raise EnvlockError(f"an environment cannot be shown at {prefix} without bubblewrap")
     _set_writable(copy, True)
-    if not sandbox.fixes_paths:
-        # With no way to mount, a link stands at the environment's path while the scripts run.
-        site.store.discard(name)
-        Path(prefix).parent.mkdir(exist_ok=True)
-        os.symlink(copy, prefix)
-    try:
+    with nullcontext() if sandbox.fixes_paths else _standing_in(site.store, name, copy):
         for file, script in scripts:
             _run(site, sandbox, file, script, copy, prefix)
-    finally:
-        if not sandbox.fixes_paths and os.path.islink(prefix):
-            os.unlink(prefix)
     _set_writable(copy, False)
     if (messages := copy / ".messages.txt").is_file() and not messages.is_symlink():
         report.note(next(read_chunks(messages), b"")[:4000].decode(errors="replace").strip())
         messages.unlink()
+
+
+@contextmanager
+def _standing_in(store: Store, name: str, copy: Path) -> Iterator[None]:
+    """With no way to mount, a link stands at the environment's path. One that is being mended waits aside."""
+    prefix = store.path(name)
+    prefix.parent.mkdir(exist_ok=True)
+    with store.scratch() as aside:
+        store.retire(name, aside)
+        os.symlink(copy, prefix)
+        try:
+            yield
+        finally:
+            prefix.unlink(missing_ok=True)
+            if aside.is_dir() and not aside.is_symlink():
+                store.publish(aside, name)
 
 
 def _set_writable(folder: Path, writable: bool) -> None:

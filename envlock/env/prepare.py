@@ -9,10 +9,12 @@ from pathlib import Path
 
 import msgspec
 
+from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.base.files import write_atomic
 from envlock.env.entrance import STATE_FOLDER, Entrance, Template
 from envlock.env.spec import Built
+from envlock.inputs import machine
 from envlock.project.model import Place, Project
 from envlock.project.tasks import homes
 from envlock.project.validation import VARIABLE
@@ -101,19 +103,22 @@ def entrance_for(project: Project, place: Place, prefix: Path) -> Entrance:
     for name in ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"):
         entrance.guarded[name] = [str(folder) for folder in libraries]
     entrance.notes = []
+    entrance.cells = [name for name, environment in project.environments.items() if environment.axes]
     return entrance
 
 
 def _write_launchers(folder: Path) -> Path | None:
     """An `envlock` that ignores the Python variables of whatever environment calls it."""
-    home = str(Path(__file__).parents[2])
+    python, package = machine.installation()
+    home = os.path.dirname(package)
     start = f"import sys; sys.path.append({home!r}); from envlock.__main__ import main; main()"
-    launcher = f'#!/bin/sh\nexec {shlex.join([sys.executable, "-E", "-P", "-c", start])} "$@"\n'
+    launcher = f'#!/bin/sh\nexec {shlex.join([python, "-E", "-P", "-c", start])} "$@"\n'
     files = {"envlock": launcher, "pip": _NO_PIP, "pip3": _NO_PIP}
     with suppress(OSError):
         for name, text in files.items():
-            if not (folder / name).exists() or (folder / name).read_bytes() != os.fsencode(text):
+            if not os.access(folder / name, os.X_OK) or (folder / name).read_bytes() != os.fsencode(text):
                 write_atomic(folder / name, os.fsencode(text), mode=0o755)
+            inputs.entry(folder / name)
         if not (folder.parent / ".gitignore").exists():
             (folder.parent / ".gitignore").write_text("*\n")
         return folder / "envlock"

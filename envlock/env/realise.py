@@ -12,84 +12,135 @@ from envlock.env import conda_tree, wheel_tree
 from envlock.env.assemble import Part, assemble, seal
 from envlock.env.conda_link import link_conda
 from envlock.env.linker import Target
-from envlock.env.pip_guard import link_guard
-from envlock.env.spec import Built, EnvSpec, Wheel, python_of
+from envlock.env.mend import faults_of, mend
+from envlock.env.own_files import link_own_files
+from envlock.env.spec import LAYOUT, Built, EnvSpec, Wheel, python_of
 from envlock.lockfile.model import dependencies_first
 from envlock.project.pypi import project_name
 from envlock.project.specs import version_key
 from envlock.store import records
-from envlock.store.listing import encode_listing
+from envlock.store.listing import Entry, encode_listing
 from envlock.store.site import Site
+from envlock.store.store import Store
 from envlock.store.trees import ensure_trees
 
 _WORTH_PROCESSES = 5 << 20
+_ABSENT = "it is not there, or not whole"
+_OUTDATED = "it was made under other rules"
 
 
 def realise(site: Site, spec: EnvSpec) -> Path:
+    """The environment, checked file by file, and made or mended if need be."""
     site.store.hold([spec.name])
-    if not records.is_whole(site.store.path(spec.name), look_for_edits=False):
+    prefix = site.store.path(spec.name)
+    if _why_not_ready(site, prefix):
         make(site, spec)
-    return site.store.path(spec.name)
+    return prefix
+
+
+def _why_not_ready(site: Site, prefix: Path) -> list[str]:
+    if not records.is_whole(prefix, look_for_edits=False):
+        return [_ABSENT]
+    try:
+        built = msgspec.json.decode(records.read_record(prefix).details, type=Built)
+        if built.unconfined and site.settings.build.sandbox != "none":
+            return [_OUTDATED]
+        if built.layout >= LAYOUT:
+            return faults_of(prefix)
+    except records.Unreadable:
+        return [_ABSENT]
+    # In another user's store it has to serve as it is.
+    is_ours = os.access(prefix / records.RECORD_FOLDER, os.W_OK)
+    return [] if not is_ours and records.is_whole(prefix) else [_OUTDATED]
 
 
 def make(site: Site, spec: EnvSpec, replace: bool = False) -> None:
-    """Make the environment unless another process does so first, or with `replace` in any case."""
+    """Make or mend the environment unless another process does so first. `replace` makes it anew in any case."""
     store = site.store
     prefix = store.path(spec.name)
     if sum(file.size or _WORTH_PROCESSES for file in spec.conda) >= _WORTH_PROCESSES:
         workers.start_processes()
     with store.lock(spec.name):
-        if not replace and records.is_whole(prefix, look_for_edits=False):
+        faults = [_ABSENT] if replace else _why_not_ready(site, prefix)
+        if not faults:
             return
-        replace = os.path.lexists(prefix)
-        files = dependencies_first(spec.conda)
-        trees = [conda_tree.wanted(site, file, spec.folder) for file in files]
-        wheels = {wheel: wheel_tree.wanted(site, wheel.file, spec.folder) for wheel in spec.wheels if not wheel.content}
-        ensure_trees(site, [*trees, *wheels.values()])
-        facts = [conda_tree.read_facts(store.path(tree.name)) for tree in trees]
-        seen_at = spec.seen_at or str(prefix)
-        _check_prefix(Path(seen_at), facts)
-        parts = [
-            Part(
-                file.name,
-                file.size or 0,
-                partial(link_conda, file, tree.artifact.urls[0], store.path(tree.name)),
-            )
-            for file, tree in zip(files, trees, strict=True)
-        ]
-        refs = [tree.name for tree in trees]
-        for wheel in spec.wheels:
-            name = f"trees/content-{wheel.content}" if wheel.content else wheels[wheel].name
-            refs += [name, *([f"steps/{wheel.step}"] if wheel.step else [])]
-            parts.append(_wheel_part(wheel, store.path(name)))
-        versions = [(file.name, file.version) for file in files] + [(w.file.name, w.file.version) for w in spec.wheels]
-        old_pip = any(name == "pip" and version_key(version) < (23,) for name, version in versions)
-        parts.append(Part("envlock", 0, partial(link_guard, old_pip)))
-        scripts = [(file, script) for file, each in zip(files, facts, strict=True) for script in each.link_scripts]
-        scripts.sort(key=lambda script: not script[1].endswith("-pre-link.sh"))
-        python = python_of(files)
+        if faults not in ([_ABSENT], [_OUTDATED]):
+            report.warn(f"{prefix} differs from the lock, and is made again: {some(faults, 3)}")
+        was_there = os.path.lexists(prefix)
         with store.scratch() as staged:
-            listings, folders, notices = assemble(parts, Target(str(staged), seen_at, python))
-            _check_no_twins(spec, folders)
-            if scripts and not spec.link_scripts:
-                notices.append(f"these link scripts were not run: {some((name for _, name in scripts), 20)}")
-            elif scripts:
-                from envlock.env.link_scripts import carry_over, run_scripts
+            folders, built = _stage(site, spec, staged)
+            python2 = bool(built.python and built.python.minor < "3")
+            if faults == [_ABSENT]:
+                seal(str(staged), folders, python2)
+                if was_there:
+                    store.discard(spec.name)
+                store.publish(staged, spec.name)
+            else:
+                mend(prefix, staged, records.read_listing(staged), folders)
+                seal(str(prefix), folders, python2)
+                records.adopt_record(prefix, staged)
+            prefix.chmod(prefix.stat().st_mode & 0o555)
+    if faults == [_ABSENT] and not spec.seen_at:
+        for notice in built.notices:
+            report.warn(notice)
 
-                with store.scratch() as copy:
-                    before = records.joined(assemble(parts, Target(str(copy), seen_at, python, copy=True)).listings)
-                    run_scripts(site, scripts, copy, spec.name, seen_at)
-                    listings = [encode_listing(carry_over(copy, before, staged, records.joined(listings), folders))]
-            built = Built(msgspec.Raw(msgspec.json.encode(spec)), python, notices)
-            (staged / records.RECORD_FOLDER / "used").mkdir(parents=True)
-            seal(str(staged), folders, python2=bool(python and python.minor < "3"))
-            records.write_record(staged, listings, refs, built)
-            if replace:
-                store.discard(spec.name)
-            if store.publish(staged, spec.name):
-                prefix.chmod(prefix.stat().st_mode & 0o555)
-    for notice in notices if not spec.seen_at else ():
-        report.warn(notice)
+
+def _stage(site: Site, spec: EnvSpec, staged: Path) -> tuple[set[str], Built]:
+    """Link the packages into `staged`, and write its record. Gives its folders too."""
+    store = site.store
+    files = dependencies_first(spec.conda)
+    trees = [conda_tree.wanted(site, file, spec.folder) for file in files]
+    wheels = {wheel: wheel_tree.wanted(site, wheel.file, spec.folder) for wheel in spec.wheels if not wheel.content}
+    ensure_trees(site, [*trees, *wheels.values()])
+    facts = [conda_tree.read_facts(store.path(tree.name)) for tree in trees]
+    seen_at = spec.seen_at or str(store.path(spec.name))
+    _check_prefix(Path(seen_at), facts)
+    parts = [
+        Part(file.name, file.size or 0, partial(link_conda, file, tree.artifact.urls[0], store.path(tree.name)))
+        for file, tree in zip(files, trees, strict=True)
+    ]
+    refs = [tree.name for tree in trees]
+    for wheel in spec.wheels:
+        name = f"trees/content-{wheel.content}" if wheel.content else wheels[wheel].name
+        refs += [name, *kept_by_build(store, wheel)]
+        parts.append(_wheel_part(wheel, store.path(name)))
+    versions = [(file.name, file.version) for file in files] + [(w.file.name, w.file.version) for w in spec.wheels]
+    old_pip = any(name == "pip" and version_key(version) < (23,) for name, version in versions)
+    parts.append(Part("envlock", 0, partial(link_own_files, old_pip)))
+    scripts = [(file, script) for file, each in zip(files, facts, strict=True) for script in each.link_scripts]
+    scripts.sort(key=lambda script: not script[1].endswith("-pre-link.sh"))
+    python = python_of(files)
+    listings, folders, notices = assemble(parts, Target(str(staged), seen_at, python))
+    _check_no_twins(spec, folders)
+    if scripts and not spec.link_scripts:
+        notices.append(f"these link scripts were not run: {some((name for _, name in scripts), 20)}")
+    elif scripts:
+        from envlock.env.link_scripts import carry_over, run_scripts
+
+        with store.scratch() as copy:
+            before = records.joined(assemble(parts, Target(str(copy), seen_at, python, copy=True)).listings)
+            run_scripts(site, scripts, copy, spec.name, seen_at)
+            listings = [encode_listing(carry_over(copy, before, staged, records.joined(listings), folders))]
+    unconfined = bool(scripts) and spec.link_scripts and site.settings.build.sandbox == "none"
+    built = Built(msgspec.Raw(msgspec.json.encode(spec)), python, notices, LAYOUT, unconfined)
+    (staged / records.RECORD_FOLDER / "used").mkdir(parents=True)
+    # Listed, a folder that is empty can be told from one that was added.
+    listed = encode_listing(
+        [Entry(path, "folder") for path in sorted(folders) if path and not records.is_unlisted(path)]
+    )
+    records.write_record(staged, [listed, *listings], refs, built)
+    return folders, built
+
+
+def kept_by_build(store: Store, wheel: Wheel) -> list[str]:
+    """The result of the step that built a wheel, and all that this needs in the store."""
+    if not wheel.step:
+        return []
+    name = f"steps/{wheel.step}"
+    try:
+        return [name, *records.read_record(store.path(name)).refs]
+    except records.Unreadable:
+        return [name]
 
 
 def _wheel_part(wheel: Wheel, tree: Path) -> Part:

@@ -1,15 +1,15 @@
 """Picking the strongest sandbox that works on this machine."""
 
-import shutil
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from envlock import sandbox
+from envlock import inputs, sandbox
 from envlock.base import host, report
 from envlock.base.errors import EnvlockError
 from envlock.base.settings import settings_path
 from envlock.env.spec import EnvSpec
+from envlock.inputs import machine
 from envlock.lockfile.read import parse_lock
 from envlock.sandbox.bubblewrap import Bubblewrap
 from envlock.sandbox.jail import Sandbox, Unconfined
@@ -32,7 +32,8 @@ def choose_sandbox(site: Site, may_fetch: bool) -> Sandbox:
     if wanted == "none":
         return Unconfined()
     key = (id(site), site.store.top, wanted, may_fetch)
-    with _choosing:
+    # Which sandbox works is no part of any key, so that unlike machines can share.
+    with _choosing, inputs.Recording(apart=True):
         if key not in _chosen:
             found = next((each for each in _options(site, wanted, may_fetch) if each.works()), None)
             if found is None:
@@ -47,7 +48,7 @@ def _options(site: Site, wanted: str, may_fetch: bool) -> Iterator[Bubblewrap | 
     from envlock.env.realise import realise
 
     if wanted in ("auto", "bubblewrap"):
-        if program := shutil.which("bwrap"):
+        if program := machine.program("bwrap"):
             yield Bubblewrap(program)
         spec = own_bubblewrap(host.subdir())
         present = spec and records.is_whole(site.store.path(spec.name), look_for_edits=False)

@@ -82,9 +82,15 @@ def _direct_url(file: PypiFile, root: Path) -> str:
     return msgspec.json.encode(record | ({"subdirectory": file.subdirectory} if file.subdirectory else {})).decode()
 
 
+# Raised when envlock adds files of its own to environments. An older one is brought up to date where it stands.
+LAYOUT = 2
+
+
 class Built(msgspec.Struct):
     """An environment's record: how to make it again, and what entering it needs."""
 
     spec: msgspec.Raw
     python: Python | None
     notices: list[str]
+    layout: int = 1
+    unconfined: bool = False  # Link scripts ran in it with no sandbox.

@@ -4,7 +4,7 @@ import os
 
 from envlock.base import host
 from envlock.env.activation import expanded, failure
-from envlock.env.entrance import STATE_FOLDER, Entrance, fingerprint
+from envlock.env.entrance import Entrance
 
 _KEPT_WHEN_CLEAN = ("HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ", "DISPLAY", "SHELL")
 
@@ -109,44 +109,3 @@ def variables_for(entrance: Entrance, job: Job, caller: dict[str, str], activate
     for name, template in task["variables"].items():
         variables[name] = expanded(template, variables)
     return variables
-
-
-class Memory:
-    """What a task's inputs and outputs were when it last passed."""
-
-    def __init__(self, entrance: Entrance, job: Job) -> None:
-        self._root, self._job = entrance.root, job
-        name = fingerprint(repr((entrance.name, job.name, job.arguments)).encode()).hex()
-        self._path = f"{entrance.root}/{STATE_FOLDER}/tasks/{name}"
-        self._before = fingerprint(
-            repr((entrance.prefix, job.command, entrance.tasks[job.name], self._files(job.inputs))).encode()
-        )
-
-    def _files(self, patterns: list[str]) -> list[tuple[str, bytes]]:
-        import glob
-
-        from blake3 import blake3
-
-        paths: set[str] = set()
-        for pattern in patterns:
-            plain = pattern.removeprefix("!").rstrip("/")
-            found = {p for each in (plain, f"{plain}/**") for p in glob.glob(each, root_dir=self._root, recursive=True)}
-            paths = paths - found if pattern.startswith("!") else paths | found
-        files = (f"{self._root}/{path}" for path in sorted(paths))
-        return [(path, blake3().update_mmap(path).digest()) for path in files if os.path.isfile(path)]
-
-    def _state(self) -> bytes:
-        return self._before + fingerprint(repr(self._files(self._job.outputs)).encode())
-
-    def is_current(self) -> bool:
-        if not os.path.exists(self._path) or not all(
-            self._files(each) for each in (self._job.inputs, self._job.outputs) if each
-        ):
-            return False
-        with open(self._path, "rb") as file:
-            return file.read() == self._state()
-
-    def remember(self, passed: bool) -> None:
-        os.makedirs(os.path.dirname(self._path), exist_ok=True)
-        with open(self._path, "wb") as file:
-            file.write(self._state() if passed else b"")

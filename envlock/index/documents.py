@@ -11,9 +11,9 @@ import msgspec
 
 from envlock.base.digest import key_of
 from envlock.base.files import write_atomic
+from envlock.inputs.files import file_digest
 from envlock.net.transfer import FetchError, Reply, Transfer
 from envlock.net.urls import local_path
-from envlock.store.listing import file_digest
 from envlock.store.site import Site
 
 MAX_DOCUMENT_BYTES = 4 << 30

@@ -4,6 +4,7 @@ import io
 import zipfile
 import zlib
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -15,7 +16,7 @@ from envlock.net.transfer import FetchError, Transfer
 from envlock.net.urls import without_secrets
 from envlock.project.pypi import project_name
 from envlock.store.downloads import Artifact, fetch, fetch_unknown
-from envlock.store.memos import memo_name, recall, remember
+from envlock.store.memos import remembered
 from envlock.store.site import Site
 
 MAX_METADATA_BYTES = 16 << 20
@@ -77,14 +78,15 @@ def artifact_of(site: Site, link: Link) -> Artifact:
 
 def wheel_metadata(site: Site, link: Link) -> Metadata:
     artifact = artifact_of(site, link)
-    memo = memo_name("metadata", artifact.id)
-    if not (metadata := recall(site.store, memo, Metadata)):
-        try:
-            metadata = parse_metadata(_read(site, link, artifact))
-        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
-            metadata = Metadata(fault=f"it is not a wheel: {error}")
-        remember(site.store, memo, metadata)
-    return metadata
+    return remembered(site.store, Metadata, partial(_metadata_by_hash, site, link, artifact), artifact.id)
+
+
+def _metadata_by_hash(site: Site, link: Link, artifact: Artifact, artifact_id: str) -> Metadata:
+    """The hash alone decides the answer. The rest says where to get it."""
+    try:
+        return parse_metadata(_read(site, link, artifact))
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        return Metadata(fault=f"it is not a wheel: {error}")
 
 
 def _read(site: Site, link: Link, artifact: Artifact) -> bytes:

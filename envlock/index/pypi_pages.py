@@ -14,7 +14,7 @@ from envlock.net.client import PYPI_MIRRORED
 from envlock.net.transfer import FetchError, Reply
 from envlock.net.urls import child_url, local_path, location_url, without_secrets
 from envlock.project.pypi import DEFAULT_INDEX, project_name
-from envlock.store.memos import memo_name, recall, remember
+from envlock.store.memos import remembered
 from envlock.store.site import Site
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
@@ -67,12 +67,13 @@ def index_url(site: Site, index: str, root: Path) -> str:
         return location_url(index, root)
     if DEFAULT_INDEX in site.settings.mirrors:
         return PYPI_MIRRORED
-    # The library that knows the address takes a third of a second to import.
-    if not (url := recall(site.store, memo_name(DEFAULT_INDEX), str)):
-        from pypi_simple import PYPI_SIMPLE_ENDPOINT
+    return remembered(site.store, str, _default_index_url)
 
-        remember(site.store, memo_name(DEFAULT_INDEX), url := PYPI_SIMPLE_ENDPOINT.rstrip("/"))
-    return url
+
+def _default_index_url() -> str:
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT  # It takes a third of a second to import.
+
+    return PYPI_SIMPLE_ENDPOINT.rstrip("/")
 
 
 def releases(site: Site, url: str, project: str, flat: bool, trusting: bool = False) -> list[Release]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from envlock import inputs
 from envlock.base import host
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
@@ -28,7 +29,9 @@ def read_explicit(site: Site, path: Path, root: Path) -> Imported:
         if line and not line.startswith(("#", "@")):
             address, _, digest = line.split()[0].partition("#")
             digest = digest.removeprefix("sha256:").lower()
-            address = address if "://" in address else os.path.abspath(os.path.expanduser(os.path.expandvars(address)))
+            address = (
+                address if "://" in address else os.path.abspath(inputs.expand_user(inputs.expand_variables(address)))
+            )
             with located(f"{path}:{number}"):
                 if digest and not re.fullmatch("[0-9a-f]{32}|[0-9a-f]{64}", digest):
                     raise EnvlockError(f"{digest} is not an md5 or a sha256 hash")

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import parse_qs, unquote
 
+from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
 from envlock.base.schema import parse_toml
@@ -78,7 +79,7 @@ class RequirementsReader:
         options = self._imported.pypi_options
         location = value if "://" in value or value.startswith("$") else self._local(value, path.parent)
         if name in ("--requirement", "--constraint"):
-            self.read_file(path.parent / os.path.expandvars(value.removeprefix("file:")), name == "--constraint")
+            self.read_file(path.parent / inputs.expand_variables(value.removeprefix("file:")), name == "--constraint")
         elif name == "--index-url":
             options["index-url"] = location
         elif name in ("--extra-index-url", "--find-links"):
@@ -98,7 +99,7 @@ class RequirementsReader:
             left_out(where, name, "envlock has no such setting")
 
     def _local(self, path: str, folder: Path) -> str:
-        path = os.path.expanduser(os.path.expandvars(path))
+        path = inputs.expand_user(inputs.expand_variables(path))
         relative = path if os.path.isabs(path) else os.path.relpath(folder / path, self._root)
         return relative if relative.startswith((".", "/")) else f"./{relative}"
 

@@ -106,8 +106,8 @@ def conda_file(name: str, key: str, line: CondaLine) -> CondaFile:
 _PYPI_COPIED = tuple(field for field in PypiLine.__struct_fields__ if field not in ("used_in", "location"))
 
 
-def pypi_line(file: PypiFile, used_in: tuple[str, ...]) -> PypiLine:
-    location = "" if file.kind in ("index", "links") or file.location == file.key else file.location
+def pypi_line(file: PypiFile, key: str, used_in: tuple[str, ...]) -> PypiLine:
+    location = "" if file.kind in ("index", "links") or file.location == key else file.location
     return PypiLine(used_in, location=location, **{field: getattr(file, field) for field in _PYPI_COPIED})
 
 

@@ -19,6 +19,7 @@ def lock_text(lock: Lock) -> str:
     users: dict[CondaFile, list[Place]] = defaultdict(list)
     wheels: dict[tuple[str, str], PypiFile] = {}
     wheel_users: dict[tuple[str, str], list[Place]] = defaultdict(list)
+    lines_of: dict[tuple[str, str], dict[frozenset[str], str]] = defaultdict(dict)
     for place, pins in sorted(lock.places.items()):
         subdirs[place.environment][place.platform] = pins.request.subdir
         lines += ["", f"[environments.{toml_key(place.environment)}.{toml_key(place.platform)}]"]
@@ -26,17 +27,17 @@ def lock_text(lock: Lock) -> str:
         for file in pins.conda:
             users[file].append(place)
         for wheel in pins.pypi:
-            wheel_users[wheel.name, wheel.key].append(place)
-            wheels[wheel.name, wheel.key] = _fuller(wheel, wheels.get((wheel.name, wheel.key), wheel))
+            key = wheel.name, _line_key(wheel, place, lines_of)
+            wheel_users[key].append(place)
+            wheels[key] = _fuller(wheel, wheels.get(key, wheel))
     rows: list[tuple[str, str, object]] = []
     for file in sorted(users, key=lambda file: (file.name, file.key)):
         rows.append(
             (f"conda.{toml_key(file.name)}", file.key, conda_line(file, _used_in(users[file], file.subdir, subdirs)))
         )
     for key, wheel in sorted(wheels.items()):
-        rows.append(
-            (f"pypi.{toml_key(wheel.name)}", wheel.key, pypi_line(wheel, _used_in(wheel_users[key], "noarch", subdirs)))
-        )
+        line = pypi_line(wheel, key[1], _used_in(wheel_users[key], "noarch", subdirs))
+        rows.append((f"pypi.{toml_key(wheel.name)}", key[1], line))
     for table, group in groupby(rows, key=lambda row: row[0]):
         lines += [
             "",
@@ -50,6 +51,14 @@ def lock_text(lock: Lock) -> str:
             *(f"{k} = {toml_value(v)}" for k, v in msgspec.to_builtins(pin).items()),
         ]
     return "\n".join(lines) + "\n"
+
+
+def _line_key(file: PypiFile, place: Place, lines_of: dict[tuple[str, str], dict[frozenset[str], str]]) -> str:
+    """A setup.py can ask for other packages in each cell, and each such answer gets a line of its own."""
+    if file.kind in ("index", "links") or not file.is_source:
+        return file.key
+    lines = lines_of[file.name, file.key]
+    return lines.setdefault(frozenset(file.requires), f"{file.key} for {place}" if lines else file.key)
 
 
 def _fuller(one: PypiFile, other: PypiFile) -> PypiFile:

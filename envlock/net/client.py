@@ -1,13 +1,14 @@
 """Fetching an address: mirrors, local files, and HTTP when it comes to that."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.base.settings import Settings
+from envlock.inputs.record import trusted_signature
 from envlock.net.credentials import Credentials, is_under
 from envlock.net.transfer import FetchError, Reply, Transfer
 from envlock.net.urls import channel_url, local_path, location_url
@@ -30,8 +31,8 @@ class Client:
         for url in spelled:
             self.credentials.learn_in(url)
         self._mirrors = {
-            (PYPI_MIRRORED if origin == "pypi" else channel_url(origin, Path.home())): [
-                location_url(self.credentials.learn(mirror), Path.home())
+            (PYPI_MIRRORED if origin == "pypi" else channel_url(origin, _home())): [
+                location_url(self.credentials.learn(mirror), _home())
                 for mirror in ([mirrors] if isinstance(mirrors, str) else mirrors)
             ]
             for origin, mirrors in settings.mirrors.items()
@@ -88,16 +89,20 @@ class Client:
             self._http = None
 
 
+def _home() -> Path:
+    return Path(inputs.expand_user("~"))
+
+
 def _copy(path: Path, address: str, transfer: Transfer) -> Reply:
+    signature = trusted_signature(str(path), True)
     try:
         file: BinaryIO = path.open("rb")
     except OSError as error:
         status = 403 if isinstance(error, PermissionError) else 404
         raise FetchError(f"cannot read {path}: {error.strerror}", status=status) from None
     with file:
-        stat = os.fstat(file.fileno())
-        tag = f"{stat.st_ino}-{stat.st_size}-{stat.st_mtime_ns}-{stat.st_ctime_ns}"
-        if transfer.headers.get("If-None-Match") == tag:
+        tag = "-".join(map(str, signature or ()))
+        if tag and transfer.headers.get("If-None-Match") == tag:
             return Reply(304, address, {"etag": tag})
         transfer.restart()
         while chunk := file.read(1 << 20):

@@ -2,11 +2,11 @@
 
 import base64
 import netrc
-import os
 import re
 from functools import cached_property
 from urllib.parse import unquote, urlsplit
 
+from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.net.urls import without_secrets
 
@@ -27,7 +27,7 @@ class Credentials:
         url = url.rstrip("/")
         clean = without_secrets(url)
         if clean != url:
-            self._spelled[clean] = os.path.expandvars(url)
+            self._spelled[clean] = inputs.expand_secrets(url)
         return clean
 
     def learn_in(self, text: str) -> str:
@@ -64,14 +64,14 @@ class Credentials:
         return address, {}
 
     def _token(self, place: str) -> str:
-        token = os.path.expandvars(self._tokens[place]).strip()
+        token = inputs.expand_secrets(self._tokens[place]).strip()
         if not (token.isascii() and token.isprintable()):
             raise EnvlockError(f"the token for {place} holds characters that a header cannot")
         return token
 
     @cached_property
     def _netrc(self) -> netrc.netrc | None:
-        path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
+        path = _netrc_path()
         try:
             return netrc.netrc(path)
         except OSError:
@@ -79,6 +79,11 @@ class Credentials:
         except netrc.NetrcParseError as error:
             # The parser's own message can quote a password.
             raise EnvlockError(f"{path}:{error.lineno}: this is not netrc syntax") from None
+
+
+def _netrc_path() -> str:
+    with inputs.Recording(apart=True):  # It holds only secrets.
+        return inputs.variable("NETRC") or inputs.expand_user("~/.netrc")
 
 
 def _basic(user: str, password: str) -> dict[str, str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import truststore
 
-from envlock import __version__
+from envlock import __version__, inputs
 from envlock.base.errors import EnvlockError
 from envlock.base.settings import Network
 from envlock.net.credentials import Credentials
@@ -35,7 +35,7 @@ class Http:
         self._credentials = credentials
         context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
-            if os.path.isfile(bundle := os.environ.get(variable, "")):
+            if os.path.isfile(bundle := inputs.passed_on().get(variable, "")):
                 context.load_verify_locations(bundle)
                 break
         try:

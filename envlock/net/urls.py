@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
+from envlock import inputs
 from envlock.base.errors import EnvlockError
 
 # The user `git` of an ssh address is no secret, and is needed to connect.
@@ -32,7 +33,7 @@ def location_url(location: str, root: Path) -> str:
     """The URL of a place that a manifest gives as a URL, or as a path from `root`."""
     if "://" in location:
         return without_secrets(location).rstrip("/")
-    return Path(os.path.normpath(root / os.path.expanduser(location))).as_uri()
+    return Path(os.path.normpath(root / inputs.expand_user(location))).as_uri()
 
 
 def channel_url(channel: str, root: Path) -> str:
@@ -58,7 +59,7 @@ def with_variable_mirrors(urls: list[str]) -> list[str]:
     result = []
     for url in urls:
         parts = urlsplit(url)
-        if mirror := os.environ.get("URL_MIRROR_" + re.sub(r"\W", "_", parts.hostname or "")):
+        if mirror := inputs.passed_on().get("URL_MIRROR_" + re.sub(r"\W", "_", parts.hostname or "")):
             result.append(mirror.rstrip("/") + url.removeprefix(f"{parts.scheme}://{parts.netloc}"))
         result.append(url)
     return result

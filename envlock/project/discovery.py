@@ -1,6 +1,8 @@
-"""Finding the manifest. The fast path imports this, so it uses `os` alone."""
+"""Finding the manifest. Part of the fast path."""
 
 import os
+
+from envlock import inputs
 
 MANIFEST_NAMES = ("envlock.toml", "pixi.toml", "pyproject.toml")
 
@@ -8,7 +10,7 @@ MANIFEST_NAMES = ("envlock.toml", "pixi.toml", "pyproject.toml")
 def manifest_in(folder: str) -> str | None:
     for name in MANIFEST_NAMES:
         path = os.path.join(folder, name)
-        if os.path.isfile(path) and (name != "pyproject.toml" or _has_our_table(path)):
+        if inputs.is_file(path) and (name != "pyproject.toml" or _has_our_table(path)):
             return path
     return None
 
@@ -23,11 +25,10 @@ def find_manifest(folder: str) -> str | None:
 
 def entered_manifest() -> str | None:
     """That of the environment that the caller is in, for a build folder outside its project."""
-    root = os.environ.get("ENVLOCK_PROJECT_ROOT")
+    root = inputs.variable("ENVLOCK_PROJECT_ROOT")
     return manifest_in(root) if root else None
 
 
 def _has_our_table(path: str) -> bool:
-    with open(path, "rb") as file:
-        lines = [line.partition(b"#")[0].translate(None, b" \t\"'\0") for line in file]
+    lines = [line.partition(b"#")[0].translate(None, b" \t\"'\0") for line in inputs.read(path).split(b"\n")]
     return any(b"tool.envlock" in line or b"tool.pixi" in line for line in lines)

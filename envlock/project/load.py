@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from envlock import inputs
 from envlock.base import report
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.base.files import read_text
@@ -27,7 +28,9 @@ from envlock.project.validation import check_manifest, check_name, located
 
 
 def load_project(folder: Path) -> Project:
-    found = find_manifest(str(folder.resolve())) or entered_manifest()
+    # Each command looks afresh from its own folder, so no result depends on where this one began.
+    with inputs.Recording(apart=True):
+        found = find_manifest(inputs.real_path(folder)) or entered_manifest()
     if not found:
         raise EnvlockError(f"there is no manifest in {folder.resolve()} or above it", "run `envlock init`")
     return parse_project(Path(found), read_text(Path(found)))
@@ -101,7 +104,7 @@ def parse_project(path: Path, text: str) -> Project:
 def _buildable_project(path: Path, keys: tuple[str, ...], pyproject: Pyproject) -> str | None:
     """The name of a project with a [build-system]. A manifest of pixi's has asked for no wheels."""
     beside = path.with_name("pyproject.toml")
-    if path.name == "envlock.toml" and beside.is_file():
+    if path.name == "envlock.toml" and inputs.is_file(beside):
         pyproject = convert(parse_toml(read_text(beside), str(beside)), Pyproject, str(beside))
     if not pyproject.build_system or "pixi" in keys:
         return None

@@ -26,6 +26,7 @@ _MAX_PASSES = 5
 def relock(resolver: Resolver, requests: dict[Place, Request], old: Lock, changed: Collection[Place] = ()) -> Lock:
     """`changed` are places to solve again though their requests are the same."""
     _check_names(resolver.update, old)
+    resolver.previous = old
     lock = old.only(requests)
     moving = {*resolver.update, *map(project_name, resolver.update)}
     stale = {*stale_places(requests, lock), *changed}

@@ -19,7 +19,7 @@ from envlock.project.pypi import project_name
 from envlock.project.pyproject import with_marker
 from envlock.resolve.renames import ALSO, PATTERNS, RENAMES
 from envlock.store import records
-from envlock.store.memos import memo_name, recall, remember
+from envlock.store.memos import remembered
 from envlock.store.site import Site
 from envlock.store.trees import ensure_trees
 
@@ -62,17 +62,14 @@ class Overlaps:
 
     def _holdings(self, file: CondaFile) -> Holdings:
         if file not in self._known:
-            memo = memo_name("holdings", file.sha256 or file.md5)
-            if not (holdings := recall(self._site.store, memo, Holdings)):
-                paths = self._path_list(file)
-                names = {
-                    project_name(found.split("/")[1].partition("-")[0].removesuffix(".egg"))
-                    for found in _INFO.findall(paths)
-                }
-                holdings = Holdings(sorted(names), "site-packages/" in paths)
-                remember(self._site.store, memo, holdings)
-            self._known[file] = holdings
+            self._known[file] = remembered(self._site.store, Holdings, self._read_holdings, file)
         return self._known[file]
+
+    def _read_holdings(self, file: CondaFile) -> Holdings:
+        paths = self._path_list(file)
+        folders = (found.split("/")[1] for found in _INFO.findall(paths))
+        names = {project_name(folder.partition("-")[0].removesuffix(".egg")) for folder in folders}
+        return Holdings(sorted(names), "site-packages/" in paths)
 
     def _path_list(self, file: CondaFile) -> str:
         """A .conda file's list of paths can be had without its payload."""

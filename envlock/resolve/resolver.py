@@ -46,6 +46,7 @@ class Resolver:
         self.site, self.root, self.update = site, root, update
         self.channels = Channels(site, root)
         self._make_sources = sources
+        self.previous = Lock()  # The lock that is being brought up to date.
 
     @cached_property
     def catalog(self) -> "PypiCatalog":

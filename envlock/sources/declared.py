@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec.structs import replace
 
+from envlock import inputs
 from envlock.base import workers
 from envlock.base.errors import EnvlockError
 from envlock.lockfile.model import Lock
@@ -57,7 +58,7 @@ def _urls(table: SourceTable, root: Path) -> list[str]:
 
 
 def own_path(project: Project, path: str) -> ProjectPath:
-    return ProjectPath(os.path.normpath(project.root / os.path.expanduser(path)), str(project.root))
+    return ProjectPath(os.path.normpath(project.root / inputs.expand_user(path)), str(project.root))
 
 
 def declared_source(project: Project, lock: Lock, name: str) -> Source:
@@ -70,7 +71,7 @@ def declared_source(project: Project, lock: Lock, name: str) -> Source:
     patches = [Patch(patch) if isinstance(patch, str) else patch for patch in table.patches]
     if not (grafts or overlays or patches):
         return base
-    read = [(patch.file, (project.root / patch.file).read_bytes(), patch.strip) for patch in patches]
+    read = [(patch.file, inputs.read(project.root / patch.file), patch.strip) for patch in patches]
     return Patched(name, base, grafts, {inner: own_path(project, path) for inner, path in overlays.items()}, read)
 
 
@@ -89,7 +90,7 @@ def _from_elsewhere(project: Project, lock: Lock, name: str) -> Source:
     given = table.manual if isinstance(table.manual, str) else unquote(urlsplit(urls[0]).path) if urls else name
     filename = table.rename or os.path.basename(given) or name
     if table.manual:  # Like makepkg, it takes the file from beside the manifest too.
-        urls = [path.as_uri() for path in [project.root / given] if path.is_file()]
+        urls = [path.as_uri() for path in [project.root / given] if inputs.is_file(path)]
     return Download(
         name, Artifact(filename, pin.hashes, tuple(urls)), table.extract, table.hint if table.manual else None
     )

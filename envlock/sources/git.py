@@ -9,11 +9,15 @@ from urllib.parse import urljoin
 
 import msgspec
 
+from envlock import inputs
 from envlock.base import report
 from envlock.base.errors import EnvlockError
+from envlock.inputs.git import history_says
 from envlock.net.urls import is_folder, location_url, with_variable_mirrors, without_secrets
 from envlock.store.contents import add_tree, copy_content, files_of, obtain_content, tree_name, write_folder
+from envlock.store.memos import asked
 from envlock.store.site import Site
+from envlock.store.store import Store
 
 MAX_SUBMODULE_DEPTH = 16
 # The user's own settings must not change the bytes of a checkout, or run anything.
@@ -32,7 +36,7 @@ _AS_RECORDED: Submodules = {}
 def git(folder: Path, *arguments: str, variables: dict[str, str] | None = None) -> str:
     # A hook that calls envlock leaves variables that would point git at the hook's repository.
     local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
-    environment = {name: value for name, value in os.environ.items() if name not in local}
+    environment = {name: value for name, value in inputs.passed_on().items() if name not in local}
     environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh", **(variables or {})}
     settings = [word for setting in (*_NEUTRAL, *_NEUTRAL_TOO) for word in ("-c", setting)]
     try:
@@ -129,12 +133,12 @@ def snapshot(site: Site, url: str, ref: str, submodules: Submodules = _AS_RECORD
         return commit, add_tree(site.store, url, lambda writer: write_folder(writer, folder, keep))
 
 
-def described_version(folder: Path, commit: str = "HEAD") -> str:
+def described_version(store: Store, folder: Path, commit: str = "HEAD") -> str:
     """The version that a backend would work out from tags, had it the history."""
-    try:
-        tag, distance, short = git(folder, "describe", "--tags", "--long", "--match=*[0-9]*", commit).rsplit("-", 2)
-    except GitError:
+    described = asked(store, history_says, str(folder), "describe", "--tags", "--long", "--match=*[0-9]*", commit)
+    if described is None:
         return "0.1.dev0"
+    tag, distance, short = described.rsplit("-", 2)
     if not (found := re.search(r"\d+(\.\d+)*((a|b|rc)\d+)?", tag)):
         return "0.1.dev0"
     following = re.sub(r"\d+$", lambda last: str(int(last[0]) + 1), found[0])
@@ -187,4 +191,4 @@ class Checkout(msgspec.Struct, frozen=True):
 
     def version(self, site: Site) -> str:
         with site.store.scratch() as folder:
-            return described_version(folder, _get_commit(site, folder, self.url, self.commit, history=True))
+            return described_version(site.store, folder, _get_commit(site, folder, self.url, self.commit, history=True))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from envlock import inputs
 from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
 from envlock.base.files import is_within, remove
@@ -40,7 +41,7 @@ class Patched(msgspec.Struct, frozen=True):
             with site.store.scratch() as copy:
                 overlay.copy_to(site, copy)
                 for entry in overlay.entries(site):
-                    inner = os.path.join(path, entry.path) if os.path.isdir(overlay.path) else path
+                    inner = os.path.join(path, entry.path) if inputs.is_folder(overlay.path) else path
                     shutil.move(copy / entry.path, self._cleared(target, inner))
         for name, content, strip in self.patches:
             self._apply(site, target, name, content, strip)

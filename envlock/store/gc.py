@@ -11,12 +11,13 @@ import msgspec
 
 from envlock.base import workers
 from envlock.base.files import remove
+from envlock.inputs.selection import EDITABLES
 from envlock.store import leases, records
 from envlock.store.roots import environments_in_use, read_roots
 from envlock.store.store import KINDS, Store
 
 # What can be fetched or worked out again, and goes once it is old.
-CACHES = ("index", "memos", "logs", "failed", "partial")
+CACHES = ("index", "memos", "logs", "failed", "partial", "traces")
 
 
 class Collection(msgspec.Struct):
@@ -74,7 +75,7 @@ def _sweep(store: Store, added: bool) -> Collection:
 
 
 def _only_objects(names: list[str]) -> list[str]:
-    return [name for name in names if name.startswith(KINDS)]
+    return [name for name in names if name.startswith((*KINDS, EDITABLES))]
 
 
 def _garbage(store: Store, added: bool) -> list[str]:
@@ -90,7 +91,7 @@ def _garbage(store: Store, added: bool) -> list[str]:
             refs = set(records.read_record(store.path(waiting.pop())).refs) - live
             live |= refs
             waiting += refs
-    names = [name for kind in KINDS for name in store.objects(kind)]
+    names = [name for kind in (*KINDS, EDITABLES) for name in store.objects(kind)]
     names += [name for name, root in roots.items() if root is None]
     names += [name for name in store.objects("work") if not leases.is_alive(store.path(name))]
     names += [name for kind in CACHES for name in store.objects(kind) if _is_old(store.path(name))]

@@ -8,6 +8,8 @@ from typing import Literal
 import msgspec
 from blake3 import blake3
 
+from envlock.inputs.files import file_digest
+
 CHUNK = 1 << 20
 FIXED_TIME = 315532800  # 1980-01-01, the earliest that a zip file can hold.
 Kind = Literal["file", "program", "link", "folder"]
@@ -50,13 +52,6 @@ def read_chunks(path: str | os.PathLike[str]) -> Iterator[bytes]:
     with open(path, "rb", buffering=0) as file:
         while chunk := file.read(CHUNK):
             yield chunk
-
-
-def file_digest(path: str | os.PathLike[str]) -> bytes:
-    digest = blake3()
-    for chunk in read_chunks(path):
-        digest.update(chunk)
-    return digest.digest()
 
 
 def differences(folder: str, entries: Iterable[Entry], thorough: bool) -> Iterator[tuple[str, str]]:

@@ -1,14 +1,17 @@
 """Where the store is."""
 
-import os
 from pathlib import Path
+
+from envlock import inputs
 
 FORMAT_FOLDER = "v1"
 
 
 def store_folder() -> Path:
-    if named := os.environ.get("ENVLOCK_STORE"):
-        return Path(named).expanduser().resolve()
+    if named := inputs.variable("ENVLOCK_STORE"):
+        return Path(inputs.real_path(inputs.expand_user(named)))
     import platformdirs
 
-    return platformdirs.user_data_path("envlock").resolve()
+    with inputs.watching_variables():
+        usual = platformdirs.user_data_dir("envlock")
+    return Path(inputs.real_path(usual))

@@ -70,6 +70,14 @@ def joined(listings: list[bytes]) -> list[Entry]:
     return parts[0] if len(parts) == 1 else list({entry.path: entry for part in parts for entry in part}.values())
 
 
+def adopt_record(folder: Path, staged: Path) -> None:
+    """Give an object the record of a fresh copy, once it holds the same files."""
+    (folder / RECORD_FOLDER / "settled").unlink(missing_ok=True)
+    for name in sorted(os.listdir(staged / RECORD_FOLDER)):
+        if (staged / RECORD_FOLDER / name).is_file():
+            os.replace(staged / RECORD_FOLDER / name, folder / RECORD_FOLDER / name)
+
+
 def is_settled(folder: Path) -> bool:
     return (folder / RECORD_FOLDER / "settled").exists()
 
@@ -113,9 +121,14 @@ def _differences(folder: Path, entries: list[Entry], thorough: bool) -> Iterator
 
 
 def _is_exempt(folder: Path, path: str) -> bool:
-    return files_folder(folder) == folder and (path.startswith(f"{RECORD_FOLDER}/") or _is_bytecode(path))
+    return files_folder(folder) == folder and is_unlisted(path)
+
+
+def is_unlisted(path: str) -> bool:
+    """Whether a file or folder of an environment may differ from its listing."""
+    return f"{path}/".startswith(f"{RECORD_FOLDER}/") or _is_bytecode(path)
 
 
 def _is_bytecode(path: str) -> bool:
     """What Python writes for itself: in `__pycache__`, or for Python 2 beside the source."""
-    return "__pycache__/" in path or (path.startswith("lib/python2") and path.endswith((".pyc", ".pyo")))
+    return "__pycache__/" in f"{path}/" or (path.startswith("lib/python2") and path.endswith((".pyc", ".pyo")))

@@ -72,16 +72,26 @@ def _if_alive(path: Path, linked: set[bytes]) -> Root | None:
     return root if root.target in linked else None
 
 
+def _open_files(process: int) -> Iterator[str]:
+    """A shell keeps its script open, whatever link led to it. psutil's list would stat each, and can hang on NFS."""
+    with suppress(OSError):
+        for name in os.listdir(f"/proc/{process}/fd"):
+            with suppress(OSError):
+                yield os.readlink(f"/proc/{process}/fd/{name}")
+
+
 def environments_in_use(store: Store) -> Iterator[str]:
     import psutil
 
     marker = f"{store.path('envs')}/"
-    for process in psutil.process_iter(["environ", "exe", "cmdline"]):
+    for process in psutil.process_iter(["environ", "exe", "cwd", "cmdline"]):
         facts = process.info
         for text in [
             (facts["environ"] or {}).get("CONDA_PREFIX"),
             facts["exe"],
+            facts["cwd"],
             *(facts["cmdline"] or [])[:1],
+            *_open_files(process.pid),
         ]:
             if text and text.startswith(marker):
                 yield "envs/" + text.removeprefix(marker).partition("/")[0]

@@ -1,12 +1,12 @@
 """This machine's store, settings and network, opened together."""
 
-import os
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
+from envlock import inputs
 from envlock.base import workers
 from envlock.base.settings import CacheTable, load_settings, settings_path
 from envlock.net.client import Client
@@ -24,9 +24,13 @@ class Site:
         self._open_caches: Callable[[], Substitutes] | None = None
         self._caches: Substitutes | None = None
         self._opening = threading.Lock()
-        named = os.environ.get("ENVLOCK_SIGNING_KEY") or self.settings.signing_key
-        base = Path() if os.environ.get("ENVLOCK_SIGNING_KEY") else settings_path().parent
-        self.signing_key = base / os.path.expanduser(named) if named else None
+
+    @property
+    def signing_key(self) -> Path | None:
+        if named := inputs.variable("ENVLOCK_SIGNING_KEY"):
+            return Path(inputs.expand_user(named))
+        named = self.settings.signing_key
+        return settings_path().parent / inputs.expand_user(named) if named else None
 
     def use_caches(self, tables: list[tuple[CacheTable, Path]], opener: Callable[[], Substitutes]) -> None:
         self.cache_tables, self._open_caches = tables, opener if any(table.url for table, _ in tables) else None

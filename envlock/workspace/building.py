@@ -16,9 +16,9 @@ from envlock.build.plan import Plan
 from envlock.build.results import result_name
 from envlock.build.step import Step
 from envlock.env.entrance import STATE_FOLDER
+from envlock.inputs import Record, saved
 from envlock.store import records
 from envlock.store.contents import files_of, tree_name
-from envlock.store.memos import memo_name, recall, remember
 from envlock.store.roots import add_root
 from envlock.workspace.workspace import Mode, Workspace
 
@@ -75,7 +75,8 @@ def build(
         checks = _run_checks(builder, plan, steps, packings)
     if check:
         _rebuild(builder, steps)
-    delivered = deliver(site.store, root / "dist", [(step, builder.result(step)) for step, _ in packings])
+    others = workspace.project.manifest.outputs.keys() - set(outputs) if outputs else set()
+    delivered = deliver(site.store, root / "dist", [(step, builder.result(step)) for step, _ in packings], others)
     held = [result_name(outcome.result.key) for outcome in builder.outcomes.values()]
     add_root(
         site.store, root / STATE_FOLDER / "roots" / f"build-{key_of(sorted(outputs), length=4)}", key_of(held), held
@@ -111,9 +112,17 @@ def _run_checks(
     for packing, imports in packings:
         needs_driver = (files_of(builder.site.store, builder.result(packing).content) / NEEDS_DRIVER).exists()
         checks += [msgspec.structs.replace(each, gpu=True) if needs_driver else each for each in imports]
+    checks = [_on_this_gpu(check) if check.gpu else check for check in checks]
     obstacles = {check: _gpu_obstacle(check) if check.gpu else "" for check in checks}
     builder.build((check for check, obstacle in obstacles.items() if not obstacle), wanted=())
     return [CheckReport(c.name, c.cell or None, f"not run: {why}" if why else "passed") for c, why in obstacles.items()]
+
+
+def _on_this_gpu(check: Step) -> Step:
+    """A pass says nothing of another card or driver."""
+    from envlock.env.gpus import identity
+
+    return msgspec.structs.replace(check, stamp=identity())
 
 
 def _gpu_obstacle(check: Step) -> str:
@@ -126,12 +135,13 @@ def _gpu_obstacle(check: Step) -> str:
 
 
 def _report(workspace: Workspace, step: Step, outcome: Outcome) -> StepReport:
-    store = workspace.site.store
-    memo = memo_name("last inputs", bytes(workspace.project.root), step.name, step.cell)
-    before, now = recall(store, memo, dict[str, str]), outcome.inputs
+    # A note of the last build, to compare with. No result is taken from it.
+    path = str(workspace.site.store.path(f"memos/{key_of(bytes(workspace.project.root), step.name, step.cell)}"))
+    last = saved.load(path)
+    before, now = last.value if last else None, outcome.inputs
     why = []
     if before != now:
-        remember(store, memo, now)
+        saved.Saved(path, now, Record()).write()
         for label in sorted(now.keys() | before.keys()) if before else ():
             if before and before.get(label) != now.get(label):
                 why.append(

@@ -1,7 +1,6 @@
 """Which environment a name stands for on this machine."""
 
-import os
-
+from envlock import inputs
 from envlock.base import host
 from envlock.base.errors import EnvlockError, some
 from envlock.project.matrix import part
@@ -11,7 +10,7 @@ from envlock.project.tasks import homes
 
 
 def host_glibc() -> str:
-    return os.environ.get("CONDA_OVERRIDE_GLIBC") or host.glibc()
+    return inputs.variable("CONDA_OVERRIDE_GLIBC") or host.glibc()
 
 
 def platform_here(project: Project, name: str) -> str | None:

@@ -1,63 +1,75 @@
 """From a lock to an environment that can be entered."""
 
 import errno
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from envlock import inputs
 from envlock.base import workers
-from envlock.base.errors import EnvlockError
-from envlock.base.files import write_atomic
-from envlock.env.entrance import STATE_FOLDER, Entrance, fingerprint_of, stamp
+from envlock.base.errors import EnvlockError, did_you_mean, some
+from envlock.env.entrance import STATE_FOLDER, Entrance, write_stamp
 from envlock.env.prepare import entrance_for
-from envlock.env.spec import EnvSpec, env_spec
+from envlock.env.realise import kept_by_build
+from envlock.env.realise import realise as realise_spec
+from envlock.env.spec import EnvSpec, env_spec, python_of
+from envlock.inputs import machine
 from envlock.lockfile.model import CondaFile, Pins
 from envlock.project.model import Place
+from envlock.project.pypi import project_name
 from envlock.project.specs import spec_name, version_key
 from envlock.store import records
-from envlock.store.memos import recall, remember
+from envlock.store.memos import own_code
 from envlock.store.roots import add_root
+from envlock.store.site import Site
 from envlock.workspace.choose import choose_place, gpu_obstacle, host_glibc
-from envlock.workspace.watching import project_fingerprints
 from envlock.workspace.workspace import Mode, Workspace
 
 
-def realise(workspace: Workspace, place: Place, watched: dict[str, bytes] | None = None) -> Path:
-    """Make the locked environment if the store lacks it, and link the project to it.
-
-    `watched` gains the user's source files that the environment depends on.
-    """
-    store = workspace.site.store
-    # With the answer from last time, a second checkout does not even parse its lock.
-    memo = workspace.memo("environment", place, host_glibc(), workspace.site.settings.build.link_scripts)
-    outputs = workspace.project.environments[place.environment].outputs
-    name = None if outputs else recall(store, memo, str)
-    if not name or not _is_present(workspace, name):
-        pins = workspace.pins(place)
-        _check_glibc(place, pins)
-        spec = _spec(workspace, place, pins, {} if watched is None else watched)
-        name = spec.name
-        if not _is_present(workspace, name):
-            from envlock.env.realise import make
-
-            make(workspace.site, spec)
-        if not outputs and not any(wheel.content or wheel.direct_url for wheel in spec.wheels):
-            remember(store, memo, name)
-    links = workspace.project.root / STATE_FOLDER / "envs"
+def realise(workspace: Workspace, place: Place) -> Path:
+    """Make or mend the locked environment, and link the project to it."""
+    site, state = workspace.site, workspace.project.root / STATE_FOLDER
+    pins = workspace.pins(place)
+    _check_glibc(place, pins)
+    spec = _spec(workspace, place, pins)
+    prefix = realise_spec(site, spec)
+    kept = [name for wheel in spec.wheels for name in kept_by_build(site.store, wheel)]
+    link = state / "envs" / place.environment
     with suppress(PermissionError):  # Another user's checkout can still be entered.
         try:
-            add_root(store, links / place.environment, str(store.path(name)), [name])
-            for link in links.iterdir():
-                if link.name not in workspace.project.environments and not link.name.startswith("."):
-                    link.unlink()
+            add_root(site.store, link, str(prefix), [spec.name, *kept])
+            for other in link.parent.iterdir():
+                if other.name not in workspace.project.environments and not other.name.startswith("."):
+                    other.unlink()
+            _link_editables(site, spec, state / "linked", place.environment, kept)
         except OSError as error:
             if error.errno != errno.EROFS:
                 raise
-    return store.path(name)
+    inputs.link_target(link)
+    inputs.exists(prefix / records.RECORD_FOLDER / "record")
+    if not records.is_settled(prefix):
+        machine.boot()
+    return prefix
 
 
-def _spec(workspace: Workspace, place: Place, pins: Pins, watched: dict[str, bytes]) -> EnvSpec:
+def _link_editables(site: Site, spec: EnvSpec, ledgers: Path, environment: str, kept: list[str]) -> None:
+    editables = [wheel for wheel in spec.wheels if wheel.file.kind == "editable"]
+    if not (editables or (ledgers / environment).exists()):
+        return
+    from envlock.build.editable import binaries_in
+    from envlock.workspace.product_links import link_products
+
+    link_products(site, ledgers, environment, kept)
+    python = python_of(spec.conda)
+    for wheel in editables:
+        # Those that a backend puts in the wheel are as much the editable's own as those that stay beside it.
+        for path in binaries_in(site, wheel.content):
+            inputs.exists(site.store.path(spec.name) / (python.site_packages if python else "") / path)
+
+
+def _spec(workspace: Workspace, place: Place, pins: Pins) -> EnvSpec:
     site, root = workspace.site, workspace.project.root
     environment = workspace.project.environments[place.environment]
     if not environment.outputs and not any(file.is_source for file in pins.pypi):
@@ -66,22 +78,32 @@ def _spec(workspace: Workspace, place: Place, pins: Pins, watched: dict[str, byt
     from envlock.build.builder import Builder
     from envlock.build.environments import spec_of
     from envlock.build.plan import Plan
-    from envlock.build.python_project import PythonProject
 
     workers.start_processes()
-    for file in pins.pypi:
-        if file.is_local:
-            watched |= {path: fingerprint_of(path) for path in PythonProject(site, file, root).watched_files()}
     plan, builder = Plan(site, workspace.project, workspace.read_lock()), Builder(site)
     steps = [step for name in environment.outputs for step in plan.outputs_for(name, environment.axes)]
-    watched |= {path: fingerprint_of(path) for path in plan.own_files(steps)}
     builder.build(steps)
     return spec_of(site, toolbox_of(site, workspace.read_lock(), place, root), map(builder.result, steps))
 
 
-def _is_present(workspace: Workspace, name: str) -> bool:
-    workspace.site.store.hold([name])
-    return records.is_whole(workspace.site.store.path(name), look_for_edits=False)
+def rebuild(workspace: Workspace, asked: Sequence[str | None], names: Sequence[str], mode: Mode = "update") -> None:
+    """Build these source packages again for these environments, whatever a store or a cache has."""
+    from envlock.build.backend import toolbox_of
+    from envlock.build.environments import backend_results
+
+    workspace.ensure_lock(mode)
+    site, project = workspace.site, workspace.project
+    places = [choose_place(project, each) for each in asked]
+    builds = [toolbox_of(site, workspace.read_lock(), place, project.root).builds for place in places]
+    known = {name for each in builds for name in each}
+    for name in names:
+        if project_name(name) not in known:
+            others = f"those that are: {some(sorted(known))}" if known else "none is in this environment"
+            raise EnvlockError(f"{name} is not a package that is built from source", did_you_mean(name, known, others))
+    workers.start_processes()
+    wanted = set(map(project_name, names))
+    for each in builds:
+        backend_results(site, [step for name, step in each.items() if name in wanted], again=True)
 
 
 def _check_glibc(place: Place, pins: Pins) -> None:
@@ -103,20 +125,18 @@ def _check_glibc(place: Place, pins: Pins) -> None:
 def prepare(workspace: Workspace, asked: str | None, mode: Mode = "update") -> Entrance:
     """Lock if stale and realise, then leave a stamp so that the next entry skips all this."""
     project = workspace.project
-    place = choose_place(project, asked)
-    workspace.ensure_lock(mode)
-    watched: dict[str, bytes] = {}
-    prefix = realise(workspace, place, watched)
-    entrance = entrance_for(project, place, prefix)
+    with inputs.Recording(apart=True) as record:
+        place = choose_place(project, asked)
+        workspace.ensure_lock(mode)
+        entrance = entrance_for(project, place, realise(workspace, place))
+        entrance.code = own_code(workspace.site.store)
+        obstacle = gpu_obstacle(project.environments[place.environment])
+        workspace.record_loaded_files()
     chosen = [] if asked == place.environment or place.environment == "default" else [f"using {place.environment}"]
-    obstacle = gpu_obstacle(project.environments[place.environment])
     warnings = [f"{place.environment} cannot run GPU code here: {obstacle}"] if obstacle else []
-    with suppress(OSError):
-        if files := project_fingerprints(workspace):
-            for name, notes in {asked or "": chosen, place.environment: []}.items():
-                entrance.notes = notes + warnings
-                checked, settled = mode != "frozen", records.is_settled(prefix)
-                path, content = stamp(str(project.path), name, entrance, watched | files, checked, settled)
-                write_atomic(Path(path), content, durable=False)
+    if record.holds():
+        for name in {asked or "", place.environment, "" if place.environment == "default" else place.environment}:
+            entrance.notes = warnings if name == place.environment else chosen + warnings
+            write_stamp(str(project.path), name, entrance, record, checked=mode != "frozen")
     entrance.notes = chosen + warnings
     return entrance

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from envlock import inputs
 from envlock.base import host, report
 from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.base.files import replacing
@@ -44,7 +45,7 @@ def cache_named(site: Site, name: str, tables: dict[str, CacheTable], root: Path
             name, [*tables, *site.settings.caches], f"write a new folder as ./{name}, and a server with http://"
         )
         raise EnvlockError(f"there is no cache named {name}", hint)
-    return CacheTable(name, token=os.environ.get("ENVLOCK_CACHE_TOKEN", "")), Path.cwd()
+    return CacheTable(name, token=inputs.passed_on().get("ENVLOCK_CACHE_TOKEN", "")), Path.cwd()
 
 
 def _shareable_sources(workspace: Workspace, also: Collection[str]) -> list[str]:
@@ -67,7 +68,7 @@ def _add_results(workspace: Workspace, shipment: Shipment, lock: Lock, key: Path
         private = plan.private_steps()
         steps += [*plan.steps(), *(step for packing, checks in plan.outputs() for step in (packing, *checks))]
     builder = Builder(site)
-    builder.look_up(with_builds(steps))
+    builder.look_up(with_builds(steps), however_confined=True)
     results = {step: outcome.result for step, outcome in builder.outcomes.items()}
     signer = Signer(path) if (path := key or site.signing_key) else None
     kept: dict[str, list[str]] = {}

@@ -7,20 +7,32 @@ from pathlib import Path
 from types import TracebackType
 from typing import Literal, Self
 
+import msgspec
+
+from envlock import inputs
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text, remove_leftovers, write_atomic
 from envlock.base.settings import settings_path
 from envlock.lockfile.model import Lock, Pins
 from envlock.project.load import load_project
-from envlock.project.model import Place, Project
+from envlock.project.model import Place, Project, Request
+from envlock.project.source_requests import SourcePin
 from envlock.project.validation import check_specs, located
-from envlock.store.memos import memo_name, recall, remember
+from envlock.store.memos import remember, remembered
 from envlock.store.site import Site
 from envlock.store.substitutes import Substitutes
+from envlock.workspace.local_archives import has_local_archives, rebuilt_files, without_rebuilt_files
 
 # What to do about a stale lock: bring it up to date, fail, or use it as it is.
 Mode = Literal["update", "locked", "frozen"]
+
+
+class _Verdict(msgspec.Struct):
+    """What the text of a lock says of its freshness."""
+
+    reasons: list[tuple[Place, str]]
+    names_local_files: bool
 
 
 class Workspace:
@@ -28,8 +40,9 @@ class Workspace:
         self, folder: str | os.PathLike[str] = ".", *, offline: bool = False, project: Project | None = None
     ) -> None:
         """`project` stands in for a manifest that is not written yet."""
-        self.project = project or load_project(Path(folder))
-        self.site = Site(offline, self.project.secret_urls)
+        with inputs.Recording(apart=True) as self._project_record:
+            self.project = project or load_project(Path(folder))
+            self.site = Site(offline, self.project.secret_urls)
         tables = [(table, self.project.root) for table in self.project.manifest.caches.values()]
         tables += [(table, settings_path().parent) for table in self.site.settings.caches.values()]
         self.site.use_caches(tables, self._open_caches)
@@ -50,8 +63,13 @@ class Workspace:
 
     def reload_lock(self) -> None:
         self.lock_text = self._lock = None
-        with suppress(FileNotFoundError):
+        with inputs.Recording(apart=True) as self._lock_record, suppress(FileNotFoundError):
             self.lock_text = read_text(self.project.lock_path)
+
+    def record_loaded_files(self) -> None:
+        """The manifest, the settings and the lock count as read by whatever is being recorded."""
+        inputs.include(self._project_record)
+        inputs.include(self._lock_record)
 
     @property
     def is_conflicted(self) -> bool:
@@ -72,32 +90,33 @@ class Workspace:
     def pins(self, place: Place) -> Pins:
         return self.read_lock().pins(place)
 
-    def memo(self, *inputs: object) -> str:
-        """The name for an answer that holds while this lock does."""
-        return memo_name(self.lock_text, *inputs)
-
-    def _current_memo(self) -> str:
-        return self.memo("current", sorted(self.project.requests().items()), self.project.sources)
-
-    def has_local_projects(self) -> bool:
-        return not recall(self.site.store, self._current_memo(), bool) and self.read_lock().has_local_projects()
-
     def stale(self) -> dict[Place, str]:
         """Why each place's pins do not answer the manifest. Empty if the lock is current."""
-        if recall(self.site.store, self._current_memo(), bool):
-            return {}
+        verdict = remembered(self.site.store, _Verdict, self._judge, *self._judged())
+        if verdict.reasons or not verdict.names_local_files:
+            return dict(verdict.reasons)
+        reasons = rebuilt_files(self.site, self.project, self.read_lock())
+        if reasons or not self.read_lock().has_local_projects():
+            return reasons
+        from envlock.workspace.resolving import changed_projects
+
+        return changed_projects(self.site, self.project, self.read_lock())
+
+    def _judged(self) -> tuple[str | None, list[tuple[Place, Request]], dict[str, SourcePin]]:
+        return self.lock_text, sorted(self.project.requests().items()), self.project.sources
+
+    def _judge(
+        self, text: str | None, requests: list[tuple[Place, Request]], sources: dict[str, SourcePin]
+    ) -> _Verdict:
         from envlock.lockfile.freshness import stale_places, stale_sources
 
         _check_specs(self.project)
-        reasons = stale_places(self.project.requests(), self.read_lock())
-        reasons |= stale_sources(self.project.sources, self.read_lock())
-        if not reasons and self.read_lock().has_local_projects():
-            from envlock.workspace.resolving import changed_projects
+        lock = self.read_lock()  # That of `text`, parsed once.
+        reasons = stale_places(dict(requests), lock) | stale_sources(sources, lock)
+        return _Verdict(list(reasons.items()), _names_local_files(lock))
 
-            return changed_projects(self.site, self.project, self.read_lock())
-        if not reasons:
-            remember(self.site.store, self._current_memo(), True)
-        return reasons
+    def _is_current(self) -> bool:
+        return self.lock_text is not None and not self.is_conflicted and not self.stale()
 
     def check(self) -> None:
         if reasons := self.stale():
@@ -111,7 +130,7 @@ class Workspace:
 
         `update` names packages to move to their newest versions; empty, it moves them all.
         """
-        if update is None and self.lock_text is not None and not self.is_conflicted and not self.stale():
+        if update is None and self._is_current():
             return False
         return self.adopt(self.project, self.resolve(self.project, update))
 
@@ -123,14 +142,16 @@ class Workspace:
             from envlock.lockfile.merge import both_sides
 
             old = both_sides(self.lock_text or "", project.lock_path)
-        elif self.lock_text is None and project.is_pixis and (project.root / "pixi.lock").exists():
+        elif self.lock_text is None and project.is_pixis and inputs.exists(project.root / "pixi.lock"):
             from envlock.interop.pixi_lock import read_pixi_lock
 
             old = with_git_contents(self.site, project, read_pixi_lock(project.root / "pixi.lock", project))
             report.note("keeping the pins of pixi.lock")
         else:
             old = Lock() if self.lock_text is None else self.read_lock()
-        return resolve(self.site, project, old, update)
+        # The lock stands for all that the search read.
+        with inputs.Recording(apart=True):
+            return resolve(self.site, project, without_rebuilt_files(self.site, project, old), update)
 
     def adopt(self, project: Project, lock: Lock) -> bool:
         """Write a lock, and the manifest that it answers if that is new."""
@@ -153,16 +174,29 @@ class Workspace:
             elif edited:
                 write_atomic(project.path, self.project.text.encode())
             raise
-        self.project, self.lock_text, self._lock = project, text, lock
-        if not lock.has_local_projects():
-            remember(self.site.store, self._current_memo(), True)
+        self.project = project
+        self.reload_lock()
+        if self.lock_text == text:
+            self._lock = lock
+            remember(self.site.store, _Verdict([], _names_local_files(lock)), self._judge, *self._judged())
         return changed
 
     def ensure_lock(self, mode: Mode) -> None:
         if mode == "update":
-            self.lock()
+            with inputs.Recording(apart=True) as first_look:
+                is_current = self._is_current()
+            if is_current:
+                inputs.include(first_look)
+                return
+            self.adopt(self.project, self.resolve(self.project))
+            if self.stale():  # A new lock can rest on other files than the old one did.
+                inputs.spoil()
         elif mode == "locked":
             self.check()
+
+
+def _names_local_files(lock: Lock) -> bool:
+    return lock.has_local_projects() or has_local_archives(lock)
 
 
 def _check_specs(project: Project) -> None:

@@ -31,7 +31,7 @@ def tar_bytes(members):
                 archive.addfile(member)
                 continue
             data = content.encode() if isinstance(content, str) else content
-            member.size, member.mode = len(data), 0o755 if data.startswith(b"#!") else 0o644
+            member.size, member.mode = len(data), 0o755 if data.startswith((b"#!", b"\x7fELF")) else 0o644
             archive.addfile(member, io.BytesIO(data))
     return buffer.getvalue()
 

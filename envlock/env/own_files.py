@@ -1,4 +1,6 @@
-"""Turning away a stray `pip install`."""
+"""The files that envlock adds to each environment."""
+
+from pathlib import Path
 
 from envlock.env.linker import Linker, Placed, Target
 
@@ -22,12 +24,25 @@ sys.meta_path.insert(0, Guard())
 """
 
 
-def link_guard(old_pip: bool, target: Target) -> Placed:
+_OWN_PREFIX = Path(__file__).parent / "scripts/own_prefix.py"
+
+
+def _pin_prefix(linker: Linker, site_packages: str) -> None:
+    """It acts before the packages' .pth files, and again after them, for the folders that they add."""
+    first = f"import sys; sys.prefix == {linker.target.prefix!a} or __import__('_envlock_prefix')\n"
+    last = "import sys; '_envlock_prefix' in sys.modules and sys.modules['_envlock_prefix'].pin()\n"
+    linker.write(f"{site_packages}/_envlock_prefix.py", [_OWN_PREFIX.read_bytes()])
+    linker.write(f"{site_packages}/00_envlock_prefix.pth", [first.encode()])
+    linker.write(f"{site_packages}/zz_envlock_prefix.pth", [last.encode()])
+
+
+def link_own_files(old_pip: bool, target: Target) -> Placed:
     linker = Linker(target, "envlock")
     linker.write("conda-meta/history", [])
     linker.write("conda-meta/frozen", [b'{"message": "This environment is made from envlock.lock."}\n'])
     if python := target.python:
         linker.write(f"{python.stdlib}/EXTERNALLY-MANAGED", [f"[externally-managed]\nError={ADVICE}\n".encode()])
+        _pin_prefix(linker, python.site_packages)
         if old_pip:
             linker.write(f"{python.site_packages}/_envlock_guard.py", [_OLD_PIP_HOOK.encode()])
             linker.write(f"{python.site_packages}/_envlock_guard.pth", [b"import _envlock_guard\n"])

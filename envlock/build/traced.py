@@ -1,0 +1,119 @@
+"""Running a backend on a project of the user's, and remembering the result by what the backend read.
+
+A result's key holds a *trace* of the paths that were read, and what they held. Traces are kept for each way of
+running the backend, so a look-up tries each against the project as it is now.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from envlock import inputs
+from envlock.build import editable, runner
+from envlock.build.environments import spec_of
+from envlock.build.results import Result, is_confined_enough, result_name, store_result, stored_result
+from envlock.build.snapshot import Snapshot
+from envlock.build.step import Step, inputs_of, step_key
+from envlock.build.trace import Trace, read_trace
+from envlock.env.realise import realise
+from envlock.inputs import folders, saved
+from envlock.inputs.record import fingerprint
+from envlock.inputs.selection import EDITABLES
+from envlock.sources.paths import ProjectPath
+from envlock.store import records
+from envlock.store.contents import has_content
+from envlock.store.memos import asked
+from envlock.store.site import Site
+
+_MOST_TRACES = 16
+
+
+def traced_result(site: Site, step: Step, again: bool = False) -> Result:
+    """With its files in the store. `again` runs the backend whatever is remembered."""
+    source = step.sources["source"]
+    assert isinstance(source, ProjectPath)
+    base = step_key(inputs_of(site, replace(step, sources={}), {}) | {"folder": os.fsencode(source.path).hex()})
+    name = f"traces/{base}"
+    site.store.hold([name])
+    with site.store.lock(name):
+        kept = saved.load(str(site.store.path(name)))
+        traces: list[Trace] = kept.value if kept else []
+        if not again and (found := _recalled(site, step, source, base, traces)):
+            return found
+        result, trace = _run(site, step, source, base)
+        traces = [trace, *(other for other in traces if other != trace)][:_MOST_TRACES]
+        saved.Saved(str(site.store.path(name)), traces, inputs.Record()).write()
+    if _key(base, trace, _content_now(site, source, trace)) != result.key:
+        inputs.spoil()  # It was edited while the backend ran.
+    return result
+
+
+def _key(base: str, trace: Trace, content: bytes) -> str:
+    return step_key({"step": base, "trace": fingerprint(trace).hex(), "read": content.hex()})
+
+
+def _content_now(site: Site, source: ProjectPath, trace: Trace) -> bytes:
+    return asked(site.store, folders.traced_content, source.path, source.root, trace)
+
+
+def _recalled(site: Site, step: Step, source: ProjectPath, base: str, traces: list[Trace]) -> Result | None:
+    for trace in traces:
+        with inputs.Recording(apart=True) as record:
+            result = stored_result(site, _key(base, trace, _content_now(site, source, trace)))
+            if result is None or not is_confined_enough(site, result):
+                continue
+            is_usable = has_content(site.store, result.content) and _can_run(site, step, result)
+        if is_usable:
+            inputs.include(record)
+            return result
+    return None
+
+
+def _can_run(site: Site, step: Step, result: Result) -> bool:
+    """Check what an editable needs at run time. Its build environment is mended if need be."""
+    for name in records.read_record(site.store.path(result_name(result.key))).refs:
+        if name.startswith(f"{EDITABLES}/") and not editable.is_intact(site, name):
+            return False
+        if name.startswith("envs/"):
+            prefix = realise(site, spec_of(site, step.toolbox))
+            if prefix != site.store.path(name):
+                return False
+            inputs.exists(prefix / records.RECORD_FOLDER / "record")
+    return True
+
+
+@contextmanager
+def _work_folder(site: Site) -> Iterator[str]:
+    """Its place is final, as builds leave their own paths in what they make. Only a record makes it stay."""
+    name = f"{EDITABLES}/{os.urandom(10).hex()}"
+    site.store.lease().hold([name])
+    try:
+        yield name
+    finally:
+        if not (site.store.path(name) / records.RECORD_FOLDER).exists():
+            site.store.discard(name)
+
+
+def _run(site: Site, step: Step, source: ProjectPath, base: str) -> tuple[Result, Trace]:
+    store, log = site.store, site.store.path(f"logs/{base}")
+    with _work_folder(site) as name, store.scratch() as top:
+        snapshot = Snapshot(source, store.path(name) / "files")
+        shown = (source.path,) if snapshot.large else ()
+        placed = replace(step, sources={}, in_place=str(snapshot.copy), shown=shown)
+        ran = runner.run_script(site, placed, base, {}, top, log)
+        trace = read_trace(top / "tmp", snapshot.copy, source.path, snapshot.files)
+        keeps = [f"traces/{base}"]
+        # What the build made is checked when it is used, and is no input of this run.
+        with inputs.Recording(apart=True):
+            if editable.finish(site, snapshot, folders.files_read(trace, snapshot.files), top / "out", step.editable):
+                keeps.append(name)
+        if name in keeps or editable.mentions(top / "out", ran.prefix):
+            keeps.append(f"envs/{ran.prefix.name}")
+        key = _key(base, trace, folders.content_seen(trace, snapshot.files, snapshot.entry))
+        result = runner.stored_output(site, step, key, top / "out", ran.sandbox, ran.host)
+    store_result(store, result, log, keeps)
+    log.unlink(missing_ok=True)
+    _can_run(site, step, result)
+    return result, trace

@@ -1,0 +1,106 @@
+"""Asking git about the repository that a folder is in."""
+
+import os
+import time
+
+from envlock.inputs import machine
+from envlock.inputs.files import digest, exists, is_file, listing, real_path
+from envlock.inputs.record import Recording, derived, fingerprint, of_path, spoil_if_changed_since
+from envlock.inputs.variables import passed_on, variable, variables_like
+
+
+class Repository:
+    """Its answers are git's. The files that git reads for them are recorded beside them."""
+
+    def __init__(self, program: str, top: str) -> None:
+        self._program, self.top = program, top
+        self._git_folder = self._common_folder = ""
+
+    def ask(self, folder: str, *arguments: str) -> str | None:
+        """What git prints, or None if it fails."""
+        import subprocess
+
+        # A hook that calls envlock leaves variables that would point git at the hook's repository.
+        variables = {name: value for name, value in passed_on().items() if not name.startswith("GIT_")}
+        variables |= variables_like("GIT_CONFIG", "")
+        # Named outright, a repository can be read though another user owns it, so it must run nothing.
+        place = [f"--git-dir={self.top}/.git", f"--work-tree={self.top}", "-c", "core.fsmonitor="]
+        done = subprocess.run(
+            [self._program, *place, *arguments],
+            cwd=folder,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+        )
+        return None if done.returncode else os.fsdecode(done.stdout)
+
+    def open(self) -> bool:
+        if is_file(f"{self.top}/.git"):  # That of a worktree or a submodule says where the rest is.
+            digest(f"{self.top}/.git")
+        exists(f"{self.top}/.git/HEAD")
+        answer = self.ask(self.top, "rev-parse", "--git-dir", "--git-common-dir")
+        if answer is None:
+            return False
+        self._git_folder, self._common_folder = (os.path.join(self.top, line) for line in answer.splitlines())
+        return True
+
+    def record_ignore_rules(self, folder: str) -> None:
+        """All that decides which files under `folder` count, but for the .gitignore files there."""
+        home = variable("HOME") or ""
+        own = f"{variable('XDG_CONFIG_HOME') or f'{home}/.config'}/git"
+        paths = [f"{home}/.gitconfig", f"{own}/config", f"{own}/ignore", "/etc/gitconfig"]
+        paths += [f"{self._git_folder}/index", f"{self._common_folder}/info/exclude"]
+        fields = (self.ask(self.top, "config", "--list", "--show-origin", "-z") or "").split("\0")
+        for origin, setting in zip(fields[::2], fields[1::2], strict=False):
+            key, _, value = setting.partition("\n")
+            if origin.startswith("file:"):
+                paths.append(os.path.join(self.top, origin.removeprefix("file:")))
+            if key == "core.excludesfile":
+                paths.append(os.path.join(self.top, os.path.expanduser(value)))
+        while len(folder) > len(self.top):
+            folder = os.path.dirname(folder)
+            paths.append(f"{folder}/.gitignore")
+        for path in dict.fromkeys(paths):
+            digest(path)
+
+    def record_refs(self) -> None:
+        digest(f"{self._git_folder}/HEAD")
+        for name in ("packed-refs", "shallow", "reftable/tables.list"):
+            digest(f"{self._common_folder}/{name}")
+        digest(f"{self._git_folder}/reftable/tables.list")
+        # git replaces a ref by renaming, so a folder's signature stands for all the refs in it.
+        waiting = [f"{self._common_folder}/refs/heads", f"{self._common_folder}/refs/tags"]
+        for folder in waiting:
+            waiting += [f"{folder}/{name}" for name, kind in listing(folder).items() if kind == "folder"]
+            _refs_in(folder, True)
+
+
+@of_path
+def _refs_in(folder: str, follow: bool) -> bytes:
+    with Recording(apart=True):
+        return fingerprint([(name, digest(f"{folder}/{name}")) for name in listing(folder)])
+
+
+def repository_of(folder: str) -> Repository | None:
+    """None outside a repository, and where there is no git that can read it."""
+    top = real_path(folder)
+    while not exists(f"{top}/.git"):
+        top, name = os.path.split(top)
+        if not name:
+            return None
+    program = machine.program("git")
+    repository = Repository(os.path.abspath(program), top) if program else None
+    return repository if repository and repository.open() else None
+
+
+@derived
+def history_says(folder: str, *arguments: str) -> str | None:
+    """What a git command prints that depends on commits and refs alone."""
+    started = time.time_ns()
+    repository = repository_of(folder)
+    if repository is None:
+        return None
+    answer = repository.ask(folder, *arguments)
+    repository.record_refs()
+    spoil_if_changed_since(started)
+    return answer

@@ -1,0 +1,66 @@
+"""A value on disk, with the record of what it came from. Whatever is wrong with the file makes it a miss."""
+
+import marshal
+import os
+from _blake2 import blake2b
+
+from envlock.inputs.record import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_FORMAT = b"envlock saved 1"
+_CHECKSUM_BYTES = 16
+
+
+def _checksum(body: bytes) -> bytes:
+    return blake2b(body, digest_size=_CHECKSUM_BYTES, key=_FORMAT).digest()
+
+
+class Saved:
+    def __init__(self, path: str, value: "Any", record: Record) -> None:
+        self.path, self.value, self.record = path, value, record
+
+    def holds(self) -> bool:
+        """Renewed evidence is written back, so that a file that was only touched is hashed once."""
+        try:
+            holds = self.record.holds()
+        except (LookupError, ImportError, TypeError, ValueError):  # It asks what only another envlock could.
+            return False
+        if holds and self.record.refreshed:
+            self.write()
+        return holds
+
+    def write(self) -> None:
+        """Where it cannot be written, the value is just worked out again."""
+        body = marshal.dumps((self.value, self.record.answers))
+        folder, name = os.path.split(self.path)
+        scratch = f"{folder}/.{name[:100]}.{os.urandom(6).hex()}.tmp"
+        try:
+            os.makedirs(folder, exist_ok=True)
+            with open(scratch, "xb") as file:
+                file.write(_checksum(body) + body)
+            os.replace(scratch, self.path)
+        except OSError:
+            discard(scratch)
+
+
+def load(path: str) -> Saved | None:
+    try:
+        with open(path, "rb", buffering=0) as file:
+            data = file.read()
+        body = data[_CHECKSUM_BYTES:]
+        if data[:_CHECKSUM_BYTES] != _checksum(body):
+            return None
+        value, answers = marshal.loads(body)
+    except (OSError, ValueError, EOFError, TypeError):
+        return None
+    return Saved(path, value, Record(answers))
+
+
+def discard(path: str) -> None:
+    try:
+        os.unlink(path)
+    except OSError:
+        return

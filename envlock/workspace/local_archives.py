@@ -1,0 +1,72 @@
+"""Wheels, sdists and sources that a manifest names by path. The lock pins their hashes, and follows them."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from envlock import inputs
+from envlock.lockfile.model import Lock, Pins, PypiFile
+from envlock.net.urls import local_path, location_url
+from envlock.project.model import Place, Project
+from envlock.project.source_requests import SourcePin
+from envlock.store.memos import remembered
+from envlock.store.site import Site
+
+
+def _is_path(location: str) -> bool:
+    return "://" not in location or location.startswith("file:")
+
+
+def _local_files(pins: Pins) -> list[PypiFile]:
+    """A hash that the manifest itself gives is the user's pin, and stays."""
+    files = (file for file in pins.pypi if file.kind == "url" and _is_path(file.location))
+    return [file for file in files if not any(f"sha256={file.sha256}" in text for text in pins.request.pypi)]
+
+
+def _local_sources(lock: Lock) -> dict[str, SourcePin]:
+    return {name: pin for name, pin in lock.sources.items() if pin.first_seen and _is_path(pin.url)}
+
+
+def has_local_archives(lock: Lock) -> bool:
+    return bool(_local_sources(lock)) or any(map(_local_files, lock.places.values()))
+
+
+def _sha256_of(url: str) -> str | None:
+    from envlock.store.downloads import hashes_of
+
+    path = local_path(url)
+    if path is None or not inputs.is_file(path):
+        return None
+    inputs.digest(path)
+    return hashes_of(path)["sha256"]
+
+
+def _differs(site: Site, root: Path, location: str, locked: str | None) -> bool:
+    """A file that is not here may still come from the store, a cache or a pack."""
+    found = remembered(site.store, str | None, _sha256_of, location_url(location, root))
+    return found not in (None, locked)
+
+
+def without_rebuilt_files(site: Site, project: Project, lock: Lock) -> Lock:
+    """The lock, less the pins of files that hold other bytes now."""
+    root, places = project.root, {}
+    for place, pins in lock.places.items():
+        rebuilt = [file for file in _local_files(pins) if _differs(site, root, file.location, file.sha256)]
+        places[place] = (
+            replace(pins, pypi=tuple(file for file in pins.pypi if file not in rebuilt)) if rebuilt else pins
+        )
+    moved = [name for name, pin in _local_sources(lock).items() if _differs(site, root, pin.url, pin.sha256)]
+    return Lock(places, {name: pin for name, pin in lock.sources.items() if name not in moved})
+
+
+def rebuilt_files(site: Site, project: Project, lock: Lock) -> dict[Place, str]:
+    kept = without_rebuilt_files(site, project, lock)
+    reasons = {
+        place: f"the file {file.location} changed"
+        for place, pins in lock.places.items()
+        for file in _local_files(pins)
+        if file not in kept.places[place].pypi
+    }
+    for name in sorted(lock.sources.keys() - kept.sources.keys()):
+        reasons[Place(name, "source")] = f"the file {lock.sources[name].url} changed"
+    return reasons
