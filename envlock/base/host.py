@@ -1,4 +1,4 @@
-"""Facts about this machine. Part of the fast path."""
+"""Facts about this machine."""
 
 import os
 
@@ -17,7 +17,7 @@ def subdir() -> str:
 
 
 def name() -> str:
-    return os.uname().nodename.replace("/", "_")
+    return machine.host_name()
 
 
 def glibc() -> str:

@@ -74,6 +74,25 @@ def in_processes(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     return [batches[index % count][index // count] for index in range(len(items))]
 
 
+def all_in_forks(test: Callable[[T], bool], items: list[T]) -> bool:
+    """For one short test on each core, where starting the pool would take a fifth of the time."""
+    if threading.active_count() > 1:
+        return all(in_processes(test, items))
+    children = []
+    for item in items[1:]:
+        if child := os.fork():
+            children.append(child)
+            continue
+        status = 1
+        try:
+            status = 0 if test(item) else 1
+        finally:
+            os._exit(status)
+    passed = all(map(test, items[:1]))
+    statuses = [os.waitpid(child, 0)[1] for child in children]
+    return passed and not any(statuses)
+
+
 def _each(function: Callable[[T], R], items: list[T]) -> list[R]:
     return [function(item) for item in items]
 

@@ -15,7 +15,7 @@ from envlock.cache.backends import open_backend
 from envlock.cache.signing import generate
 from envlock.cli import options
 from envlock.cli.output import say, show, show_json, size_text
-from envlock.project.discovery import find_manifest
+from envlock.inputs.discovery import find_manifest
 from envlock.store.site import Site
 from envlock.workspace import shipping
 

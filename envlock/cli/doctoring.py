@@ -10,7 +10,7 @@ from envlock.base import host
 from envlock.cli import options
 from envlock.cli.output import show, show_json, show_table, size_text
 from envlock.env.gpus import detect
-from envlock.project.discovery import find_manifest
+from envlock.inputs.discovery import find_manifest
 from envlock.project.load import load_project
 from envlock.store.location import store_folder
 from envlock.workspace.choose import choose_name, gpu_obstacle, host_glibc, platform_here

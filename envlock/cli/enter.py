@@ -1,14 +1,15 @@
-"""Becoming the command or the shell, so that signals, stdin and exit status are its own."""
+"""Becoming the command or the shell, so that signals, stdin and exit status are its own.
+
+Each module costs `run` about a hundredth of its time, so those that it may not need are imported late.
+"""
 
 import _signal  # type: ignore[import-not-found]  # `signal` would import `enum`.
 import os
 import sys
 
 from envlock import inputs
-from envlock.cli.plain import plain, tell
 from envlock.env.activation import activated, bash
 from envlock.env.entrance import Entrance, touch_lease
-from envlock.env.shells import calling_shell, hook, shell_command
 
 
 class Wish:
@@ -22,17 +23,26 @@ def enter(entrance: Entrance, wish: Wish) -> None:
     caller = inputs.passed_on()
     notes = list(entrance.notes)
     variables = activated(entrance, caller, notes)
-    for note in () if wish.quiet else notes:
-        tell(note)
+    if notes and not wish.quiet:
+        from envlock.cli.plain import tell
+
+        for note in notes:
+            tell(note)
     touch_lease(entrance, unseen=wish.verb == "shell-hook" and caller.get("CONDA_PREFIX") != entrance.prefix)
     if wish.verb == "shell-hook":
+        from envlock.env.shells import calling_shell, hook
+
         text = hook(wish.shell or calling_shell(), caller, variables, entrance.variables)
         sys.stdout.buffer.write(os.fsencode(text))
         sys.stdout.flush()
         os._exit(0)
     if "PWD" in variables and os.path.realpath(variables["PWD"]) != os.getcwd():
         variables["PWD"] = os.getcwd()
-    command = wish.command or shell_command(wish.shell, variables)
+    command = wish.command
+    if not command:
+        from envlock.env.shells import shell_command
+
+        command = shell_command(wish.shell, variables)
     # Python ignores these, and a program would inherit that.
     for number in (_signal.SIGPIPE, _signal.SIGXFSZ):
         _signal.signal(number, _signal.SIG_DFL)
@@ -48,6 +58,8 @@ def enter(entrance: Entrance, wish: Wish) -> None:
     ):
         command = [bash(), "--norc", "-c", command[0]]  # pixi takes one word with spaces as a command line.
     failure = _execute(command, variables)
+    from envlock.cli.plain import plain
+
     missing = isinstance(failure, FileNotFoundError)
     reason = f"there is no such command in {entrance.name}" if missing else str(failure.strerror)
     if missing and entrance.task_homes:

@@ -1,14 +1,15 @@
-"""Entering a project that has not changed.
+"""Where the command starts. Entering a project that has not changed never loads the rest of the program.
 
 Whatever is unusual, wrong usage included, is left to the full command line.
 """
 
+import gc
 import os
+import sys
 
 from envlock.cli.enter import Wish, enter
 from envlock.env.entrance import Entrance, stamped
-from envlock.env.shells import SHELLS
-from envlock.project.discovery import entered_manifest, find_manifest
+from envlock.inputs.discovery import entered_manifest, find_manifest
 
 
 class Entry:
@@ -36,7 +37,7 @@ def parse(arguments: list[str]) -> Entry | None:
             wish.quiet = True
         elif word in ("-e", "--environment") and words:
             names.append(words.pop(0))
-        elif word == "--shell" and wish.verb != "run" and words and words[0] in SHELLS:
+        elif word == "--shell" and wish.verb != "run" and words and _is_shell(words[0]):
             wish.shell = words.pop(0)
         elif word == "--" and wish.verb == "run":
             wish.command = words
@@ -50,6 +51,12 @@ def parse(arguments: list[str]) -> Entry | None:
         return None
     entry.environment, wish.flags = "".join(names), sorted(flags)
     return None if set(entry.environment) & set("*?[") else entry
+
+
+def _is_shell(name: str) -> bool:
+    from envlock.env.shells import SHELLS
+
+    return name in SHELLS
 
 
 def _entrance(entry: Entry) -> Entrance | None:
@@ -69,7 +76,16 @@ def _entrance(entry: Entry) -> Entrance | None:
     return stamped(manifest, homes[0], frozen) if len(homes) == 1 else None
 
 
-def enter_if_stamped(arguments: list[str]) -> None:
+def main() -> None:
+    # Commands make many objects and few cycles, so frequent collection only costs time.
+    gc.set_threshold(200_000)
+    _enter_if_stamped(sys.argv[1:])
+    from envlock.cli.main import run
+
+    run(sys.argv[1:])
+
+
+def _enter_if_stamped(arguments: list[str]) -> None:
     entry = parse(arguments)
     if entry is None:
         return

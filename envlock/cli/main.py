@@ -1,6 +1,5 @@
 """The command line. Each command's module is loaded when it is used."""
 
-import gc
 import importlib
 import io
 import os
@@ -78,8 +77,6 @@ def envlock(folder: str | None) -> None:
 
 
 def run(arguments: list[str]) -> NoReturn:
-    # Commands make many objects and few cycles, so frequent collection only costs time.
-    gc.set_threshold(200_000)
     report.listen(Terminal())
     try:
         status = envlock.main(arguments, "envlock", standalone_mode=False)

@@ -51,6 +51,8 @@ def assemble(parts: Sequence[Part], target: Target) -> Assembly:
         links.pop(path, None)
         if os.path.isfile(f"{target.staged}/{path}"):
             os.unlink(f"{target.staged}/{path}")
+    for index in {index for indexes in owners.values() for index in indexes}:
+        listings[index] = encode_listing([each for each in decode_listing(listings[index]) if each.path not in shared])
     for index, paths in won.items():
         again = parts[index].link(msgspec.structs.replace(target, only=frozenset(paths)))
         listings.append(again.listing)

@@ -6,8 +6,7 @@ The fast path imports this, so it uses only what the interpreter has built in.
 import os
 
 from envlock import inputs
-from envlock.base import host
-from envlock.inputs import saved
+from envlock.inputs import machine, saved
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ def stamped(manifest: str, asked: str, frozen: bool) -> Entrance | None:
 
 def touch_lease(entrance: Entrance, unseen: bool = False) -> None:
     """Tell gc on other hosts that this is in use. `unseen`: no process here will show it either."""
-    path = f"{entrance.prefix}/{STATE_FOLDER}/used/{host.name()}{'+hook' if unseen else ''}"
+    path = f"{entrance.prefix}/{STATE_FOLDER}/used/{machine.host_name()}{'+hook' if unseen else ''}"
     try:
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o644))
     except OSError:

@@ -1,4 +1,4 @@
-"""Checking an environment file by file, and putting it right where it stands, under whatever runs in it."""
+"""Putting an environment right where it stands, under whatever runs in it."""
 
 import os
 from contextlib import suppress
@@ -8,11 +8,6 @@ from envlock.base.files import remove
 from envlock.store import records
 from envlock.store.listing import Entry, differences
 from envlock.store.survey import survey
-
-
-def faults_of(prefix: Path) -> list[str]:
-    """What was edited, deleted or added. A file of the listed size, time and mode passes."""
-    return [f"{path} {how}" for path, how in survey(str(prefix), records.read_listing(prefix), records.is_unlisted)]
 
 
 def mend(prefix: Path, staged: Path, entries: list[Entry], folders: set[str]) -> None:

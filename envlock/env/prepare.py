@@ -111,7 +111,7 @@ def _write_launchers(folder: Path) -> Path | None:
     """An `envlock` that ignores the Python variables of whatever environment calls it."""
     python, package = machine.installation()
     home = os.path.dirname(package)
-    start = f"import sys; sys.path.append({home!r}); from envlock.__main__ import main; main()"
+    start = f"import sys; sys.path.append({home!r}); from envlock.cli.fast import main; main()"
     launcher = f'#!/bin/sh\nexec {shlex.join([python, "-E", "-P", "-c", start])} "$@"\n'
     files = {"envlock": launcher, "pip": _NO_PIP, "pip3": _NO_PIP}
     with suppress(OSError):

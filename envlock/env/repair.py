@@ -6,7 +6,7 @@ import msgspec
 
 from envlock.base import report
 from envlock.base.errors import EnvlockError
-from envlock.env.realise import make
+from envlock.env.make import make
 from envlock.env.spec import Built, EnvSpec
 from envlock.store import records
 from envlock.store.site import Site

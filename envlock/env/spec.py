@@ -10,6 +10,8 @@ from envlock.base.errors import EnvlockError
 from envlock.base.files import inner_path
 from envlock.lockfile.model import CondaFile, Pins, PypiFile
 from envlock.net.urls import location_url
+from envlock.store import records
+from envlock.store.store import Store
 
 
 class Python(msgspec.Struct, frozen=True):
@@ -49,6 +51,17 @@ class EnvSpec(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def folder(self) -> Path:
         return Path(self.root)
+
+
+def kept_by_build(store: Store, wheel: Wheel) -> list[str]:
+    """The result of the step that built a wheel, and all that this needs in the store."""
+    if not wheel.step:
+        return []
+    name = f"steps/{wheel.step}"
+    try:
+        return [name, *records.read_record(store.path(name)).refs]
+    except records.Unreadable:
+        return [name]
 
 
 def python_of(files: Iterable[CondaFile]) -> Python | None:

@@ -2,7 +2,6 @@
 
 import os
 
-from envlock.base import host
 from envlock.env.activation import expanded, failure
 from envlock.env.entrance import Entrance
 
@@ -86,6 +85,8 @@ def _rendered(text: str, values: dict[str, str], entrance: Entrance) -> str:
     if "{%" not in text and all(name.strip() in values and closed for name, closed, _ in parts):
         return first + "".join(values[name.strip()] + after for name, _, after in parts)
     import minijinja
+
+    from envlock.base import host
 
     family = host.subdir().partition("-")[0]
     facts = {f"is_{name}": name in (family, "unix") for name in ("linux", "osx", "win", "unix")}

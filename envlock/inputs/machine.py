@@ -3,7 +3,7 @@
 import os
 import sys
 
-from envlock.inputs.files import digest, listing
+from envlock.inputs.files import file_digest
 from envlock.inputs.record import derived, fingerprint, live
 
 PACKAGE = os.path.dirname(os.path.dirname(__file__))
@@ -14,6 +14,11 @@ def system() -> tuple[str, str]:
     """The kernel's name, and the processor's."""
     found = os.uname()
     return found.sysname, found.machine
+
+
+def host_name() -> str:
+    """Unrecorded: it only labels what this host holds in a shared store."""
+    return os.uname().nodename.replace("/", "_")
 
 
 @live
@@ -50,17 +55,23 @@ def installation() -> tuple[str, str]:
     return sys.executable, PACKAGE
 
 
+@live
+def _change_times(names: str) -> list[int]:
+    """Any write to a file, and any new file in its place, moves this time. `names` are from envlock's folder."""
+    top = os.open(PACKAGE, os.O_RDONLY)
+    try:
+        return [os.stat(name, dir_fd=top).st_ctime_ns for name in names.split("\0")]
+    finally:
+        os.close(top)
+
+
 @derived
 def own_code() -> bytes:
     """A digest of envlock's files. A version number would miss every change between two releases."""
-    top = installation()[1]
-    digests = {}
-    waiting = [top]
-    for folder in waiting:
-        for name, kind in listing(folder).items():
-            path = f"{folder}/{name}"
-            if kind != "folder":
-                digests[path.removeprefix(top)] = digest(path)
-            elif name != "__pycache__":
-                waiting.append(path)
-    return fingerprint(digests)
+    names = []
+    for parent, folders, files in os.walk(installation()[1]):
+        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        names += [os.path.relpath(f"{parent}/{name}", PACKAGE) for name in sorted(files)]
+    # As one question, since every entry asks it: an answer for each file would take three times as long to check.
+    _change_times("\0".join(names))
+    return fingerprint([(name, file_digest(f"{PACKAGE}/{name}")) for name in names])

@@ -11,7 +11,7 @@ same answer. Most need not be called to know that, because each answer keeps *ev
 import marshal
 import os
 import time
-from _blake2 import blake2b
+from _imp import source_hash
 from _thread import _local
 
 TYPE_CHECKING = False
@@ -139,8 +139,19 @@ def carried(function: "Callable[P, T]") -> "Callable[P, T]":
 
 
 def fingerprint(value: "Any") -> bytes:
-    # Later versions of marshal write equal values differently, by how they are shared.
-    return blake2b(marshal.dumps(value, 2), digest_size=16).digest()
+    """A digest of plain values, fit for a key."""
+    from _blake2 import blake2b
+
+    return blake2b(_encoded(value), digest_size=16).digest()
+
+
+def checksum(data: bytes) -> bytes:
+    """Enough to tell a change or damage. It is the hash of .pyc files, which needs no library to be loaded."""
+    return source_hash(0, data)
+
+
+def _encoded(value: "Any") -> bytes:
+    return marshal.dumps(value, 2)  # Later versions write equal values differently, by how they are shared.
 
 
 def signature(path: str, follow: bool) -> "Signature":
@@ -182,12 +193,12 @@ def live(probe: "Callable[P, T]") -> "Callable[P, T]":
     """A probe that is as cheap as any evidence would be. Its answer is kept as a hash, since it may be a secret."""
     name = _name_of(probe)
     ask: Callable[..., T] = probe
-    _probes[name] = lambda question, earlier: (fingerprint(ask(*question[1:])), None)
+    _probes[name] = lambda question, earlier: (checksum(_encoded(ask(*question[1:]))), None)
 
     def recorded(*arguments: "P.args", **keywords: "P.kwargs") -> "T":
         value = ask(*arguments)
         if record := active():
-            record.note((name, *arguments), (fingerprint(value), None))
+            record.note((name, *arguments), (checksum(_encoded(value)), None))
         return value
 
     return recorded

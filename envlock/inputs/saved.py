@@ -2,20 +2,14 @@
 
 import marshal
 import os
-from _blake2 import blake2b
 
-from envlock.inputs.record import Record
+from envlock.inputs.record import Record, checksum
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_FORMAT = b"envlock saved 1"
-_CHECKSUM_BYTES = 16
-
-
-def _checksum(body: bytes) -> bytes:
-    return blake2b(body, digest_size=_CHECKSUM_BYTES, key=_FORMAT).digest()
+_CHECKSUM_BYTES = 8
 
 
 class Saved:
@@ -40,7 +34,7 @@ class Saved:
         try:
             os.makedirs(folder, exist_ok=True)
             with open(scratch, "xb") as file:
-                file.write(_checksum(body) + body)
+                file.write(checksum(body) + body)
             os.replace(scratch, self.path)
         except OSError:
             discard(scratch)
@@ -51,7 +45,7 @@ def load(path: str) -> Saved | None:
         with open(path, "rb", buffering=0) as file:
             data = file.read()
         body = data[_CHECKSUM_BYTES:]
-        if data[:_CHECKSUM_BYTES] != _checksum(body):
+        if data[:_CHECKSUM_BYTES] != checksum(body):
             return None
         value, answers = marshal.loads(body)
     except (OSError, ValueError, EOFError, TypeError):

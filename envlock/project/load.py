@@ -11,13 +11,13 @@ from envlock.base import report
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.base.files import read_text
 from envlock.base.schema import convert, parse_toml
+from envlock.inputs.discovery import entered_manifest, find_manifest
 from envlock.net.urls import without_secrets
 from envlock.project import matrix, schema
 from envlock.project.build_recipes import OWN_PROJECT, Named, build_recipes, wheel_recipes, with_output_needs
 from envlock.project.builds import BuildMatrix, check_references
 from envlock.project.compose import Recipe, compose
 from envlock.project.dates import cutoff_text
-from envlock.project.discovery import entered_manifest, find_manifest
 from envlock.project.model import Project
 from envlock.project.pixi import pixi_renames
 from envlock.project.pypi import project_name

@@ -58,10 +58,14 @@ def read_record(folder: Path) -> Record:
 
 
 def read_listing(folder: Path) -> list[Entry]:
+    return joined(listing_parts(folder))
+
+
+def listing_parts(folder: Path) -> list[bytes]:
     with suppress(FileNotFoundError):
         listing = (folder / RECORD_FOLDER / "listing").read_bytes()
         if blake3(listing).hexdigest() == read_record(folder).listing:
-            return joined(msgspec.msgpack.decode(listing))
+            return msgspec.msgpack.decode(listing, type=list[bytes])
     raise Unreadable("its listing is missing or damaged")
 
 
@@ -75,6 +79,7 @@ def adopt_record(folder: Path, staged: Path) -> None:
     (folder / RECORD_FOLDER / "settled").unlink(missing_ok=True)
     for name in sorted(os.listdir(staged / RECORD_FOLDER)):
         if (staged / RECORD_FOLDER / name).is_file():
+            os.utime(staged / RECORD_FOLDER / name)
             os.replace(staged / RECORD_FOLDER / name, folder / RECORD_FOLDER / name)
 
 

@@ -1,12 +1,39 @@
 """Comparing a whole folder with its listing, quickly: tens of thousands of files at each install."""
 
 import os
+import stat
 from collections.abc import Callable
 
 from envlock.store.listing import Entry, differences
 
 _MODE_BITS = 0o170722
 _MODES = {"file": 0o100400, "program": 0o100500}
+_FORMATS = {"folder": stat.S_IFDIR, "link": stat.S_IFLNK}
+
+
+def looks_untouched(top: str, entries: list[Entry], since: float, is_exempt: Callable[[str], bool]) -> bool:
+    """One stat for each entry, and no folder is read: adding or removing a name moves its folder's time."""
+    descriptor = os.open(top, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        for entry in entries:
+            try:
+                found = os.lstat(entry.path, dir_fd=descriptor)
+            except OSError:
+                is_as_listed = False
+            else:
+                if entry.kind in _MODES:
+                    is_as_listed = (
+                        found.st_mtime == entry.mtime
+                        and found.st_size == entry.size
+                        and found.st_mode & _MODE_BITS == _MODES[entry.kind]
+                    )
+                else:
+                    is_as_listed = found.st_mtime <= since and stat.S_IFMT(found.st_mode) == _FORMATS[entry.kind]
+            if not (is_as_listed or is_exempt(entry.path)):
+                return False
+        return os.fstat(descriptor).st_mtime <= since
+    finally:
+        os.close(descriptor)
 
 
 def survey(top: str, entries: list[Entry], is_exempt: Callable[[str], bool]) -> list[tuple[str, str]]:

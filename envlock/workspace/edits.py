@@ -11,7 +11,7 @@ from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text, write_atomic
 from envlock.base.schema import convert, parse_toml
-from envlock.project.discovery import manifest_in
+from envlock.inputs.discovery import manifest_in
 from envlock.project.edit import Draft, conda_entry, new_manifest, pypi_entry, scope_keys
 from envlock.project.load import load_project, parse_project
 from envlock.project.platforms import selectors

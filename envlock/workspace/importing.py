@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from envlock.base import host
 from envlock.base.errors import EnvlockError, some
 from envlock.base.files import read_text
+from envlock.inputs.discovery import find_manifest
 from envlock.interop.foreign_pins import with_conda_suppliers
 from envlock.interop.imported import Imported, load_yaml
 from envlock.interop.into_manifest import feature_name, merge
 from envlock.lockfile.model import Lock, Pins
-from envlock.project.discovery import find_manifest
 from envlock.project.edit import Draft, new_manifest
 from envlock.project.load import parse_project
 from envlock.project.model import Place, Project

@@ -12,9 +12,8 @@ from envlock.base import workers
 from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.env.entrance import STATE_FOLDER, Entrance, write_stamp
 from envlock.env.prepare import entrance_for
-from envlock.env.realise import kept_by_build
 from envlock.env.realise import realise as realise_spec
-from envlock.env.spec import EnvSpec, env_spec, python_of
+from envlock.env.spec import EnvSpec, env_spec, kept_by_build, python_of
 from envlock.inputs import machine
 from envlock.lockfile.model import CondaFile, Pins
 from envlock.project.model import Place

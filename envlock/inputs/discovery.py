@@ -1,8 +1,9 @@
-"""Finding the manifest. Part of the fast path."""
+"""Finding the manifest."""
 
 import os
 
-from envlock import inputs
+from envlock.inputs.files import is_file, read
+from envlock.inputs.variables import variable
 
 MANIFEST_NAMES = ("envlock.toml", "pixi.toml", "pyproject.toml")
 
@@ -10,7 +11,7 @@ MANIFEST_NAMES = ("envlock.toml", "pixi.toml", "pyproject.toml")
 def manifest_in(folder: str) -> str | None:
     for name in MANIFEST_NAMES:
         path = os.path.join(folder, name)
-        if inputs.is_file(path) and (name != "pyproject.toml" or _has_our_table(path)):
+        if is_file(path) and (name != "pyproject.toml" or _has_our_table(path)):
             return path
     return None
 
@@ -25,10 +26,10 @@ def find_manifest(folder: str) -> str | None:
 
 def entered_manifest() -> str | None:
     """That of the environment that the caller is in, for a build folder outside its project."""
-    root = inputs.variable("ENVLOCK_PROJECT_ROOT")
+    root = variable("ENVLOCK_PROJECT_ROOT")
     return manifest_in(root) if root else None
 
 
 def _has_our_table(path: str) -> bool:
-    lines = [line.partition(b"#")[0].translate(None, b" \t\"'\0") for line in inputs.read(path).split(b"\n")]
+    lines = [line.partition(b"#")[0].translate(None, b" \t\"'\0") for line in read(path).split(b"\n")]
     return any(b"tool.envlock" in line or b"tool.pixi" in line for line in lines)
