@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from envlock.base.settings import load_settings
+from envlock.base.trust import Trust
 from envlock.base.workers import in_threads
 from envlock.net.client import Client
 from envlock.net.transfer import Transfer
@@ -14,7 +15,7 @@ def download(url, path):
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(path.name + ".part")
-        client = Client(load_settings())
+        client = Client(load_settings(), Trust())
         with partial.open("wb") as sink:
             client.get([url], Transfer(sink))
         client.close()

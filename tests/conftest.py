@@ -5,8 +5,9 @@ from hypothesis import settings
 
 from envlock.base.files import remove
 from tests.support.channel import Channel
-from tests.support.index import Index
-from tests.support.project import Project, spec_environment
+from tests.support.index import Index, mixed
+from tests.support.local import MINOR, add_own_python
+from tests.support.project import Project, as_plain_user, spec_environment
 from tests.support.server import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
@@ -22,6 +23,22 @@ def channel(tmp_path):
 def project(tmp_path, channel):
     """A project on a generated channel, with an empty store."""
     return Project(tmp_path / "project", tmp_path / "store", tmp_path / "home").write(channels=[channel.path])
+
+
+@pytest.fixture(params=["plain user", "root"])
+def as_both(request):
+    """Runs a test twice. Where the tests are not run by root, a user namespace gives root's powers."""
+    root = [] if os.geteuid() == 0 else ["unshare", "--user", "--map-root-user"]
+    for name in {"project", "real"}.intersection(request.fixturenames):
+        request.getfixturevalue(name).before = root if request.param == "root" else as_plain_user()
+
+
+@pytest.fixture
+def local(project, channel, index):
+    """A project whose own packages build in a moment."""
+    add_own_python(project, channel, index)
+    project.depends = lambda pypi, more="": project.write(mixed(index, pypi, python=MINOR) + more)
+    return project
 
 
 @pytest.fixture

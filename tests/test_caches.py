@@ -20,6 +20,7 @@ from tests.support.builds import built, delivered, hashes, statuses
 from tests.support.channel import tar_bytes
 from tests.support.index import mixed, source_files
 from tests.support.project import REPOSITORY, commit
+from tests.support.server import DRIPS
 from tests.support.services import S3_KEYS, cache_server, running, s3_server, wait_until
 
 NO_NETWORK = ["unshare", "--user", "--map-root-user", "--net"]
@@ -118,7 +119,7 @@ def test_packages_come_from_a_static_server(project, channel, index, serve, tmp_
     assert project.copy("other", own_store=True).out("run", "python") == "python 3.12.1"
 
 
-@pytest.mark.parametrize("fault", ["down", "stall", 503, 401, "wrong"])
+@pytest.mark.parametrize("fault", ["down", "stall", 503, 401, "wrong", *DRIPS])
 def test_a_failing_cache_costs_one_warning(project, channel, serve, tmp_path, fault):
     for name in "abc":
         channel.add(name)
@@ -156,7 +157,7 @@ def test_a_bad_entry_is_named_and_never_used(builder, tmp_path, fault):
 
 def test_a_push_goes_nowhere_by_mistake(project, channel):
     channel.add("a")
-    project.write("[dependencies]\na = '*'\n[caches.team]\nurl = '$UNSET/c'").run("install")
+    project.write("[dependencies]\na = '*'\n[caches.team]\nurl = '$UNSET/c'").run("trust"), project.run("install")
     assert "$UNSET, which is not set" in project.fails("cache", "push", "team")
     assert "did you mean team" in project.fails("cache", "push", "tean")
     assert "would replace" in project.fails("pack", "p", "--without", "p")

@@ -44,7 +44,7 @@ def test_file_for_file_as_rattler_installs(real, tmp_path, dependencies):
         generated |= {p["_path"] for p in meta["paths_data"]["paths"] if "entry_point" in p["path_type"]}
     ours, expected = contents(real.prefix()), contents(theirs)
     guards = {"EXTERNALLY-MANAGED", "_envlock_guard.py", "_envlock_guard.pth"}
-    guards |= {"_envlock_prefix.py", "00_envlock_prefix.pth", "zz_envlock_prefix.pth"}
+    guards |= {"_envlock_prefix.py", "00_envlock_prefix.pth", "01_envlock_trace.pth", "zz_envlock_prefix.pth"}
     assert {os.path.basename(path) for path in ours.keys() - expected.keys()} <= guards
     assert len(expected) > 3000 and generated <= ours.keys()
     assert [path for path in expected.keys() - generated if ours.get(path) != expected[path]] == []

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.index import mixed
-from tests.support.local import MINOR, add_own_python, local_project, takes_the_fast_path, value
+from tests.support.local import MINOR, local_project, takes_the_fast_path, value
 from tests.support.project import Project, commit, git
 
 MODULE = """
@@ -121,28 +121,27 @@ def test_a_pure_editable_follows_its_version_and_packages(real, python, sandbox)
 
 
 @pytest.fixture
-def local(project, channel, index):
-    add_own_python(project, channel, index)
+def local(local, channel):
     channel.add("marker")
     cells = "[feature.m.dependencies]\nmarker = '*'\n[environments]\nm = ['m']"
-    return project.write(mixed(index, "mine = { path = 'mine', editable = true }", python=MINOR) + cells)
+    return local.depends("mine = { path = 'mine', editable = true }", cells)
 
 
-def test_a_library_that_is_loaded_by_path_is_each_cells_own(local):
+def test_a_library_or_data_that_is_found_by_path_is_each_cells_own(local):
     make = """
         import os, subprocess, sys
         number = int(os.path.exists(sys.prefix + "/bin/marker"))
-        os.mkdir("mine/lib")
+        os.mkdir("mine/lib"), open("mine/cell.txt", "w").write(str(number))
         code = f"int cell(void) {{ return {number}; }}".encode()
         subprocess.run("cc -shared -x c - -o mine/lib/libcell.so", shell=True, input=code, check=True)
     """
     load = "import ctypes, pathlib\npath = pathlib.Path(__file__).parent / 'lib/libcell.so'\n"
-    load += "CELL = ctypes.CDLL(path.resolve()).cell()"
+    load += "CELL = ctypes.CDLL(path.resolve()).cell(), path.parents[1].joinpath('cell.txt').read_text()"
     local_project(local, "mine", make, **{"mine/__init__.py": load})
     waiting = local.start("run", "python", "-c", "print(flush=True); input(); import mine; print(mine.CELL)")
     waiting.stdout.readline()
-    assert value(local, "mine.CELL", "-e", "m") == "1"
-    assert waiting.communicate("\n")[0] == "0\n"
+    assert value(local, "mine.CELL", "-e", "m") == "(1, '1')"
+    assert waiting.communicate("\n")[0] == "(0, '0')\n"
     assert "building" not in local.run("run", "true").stderr
 
 

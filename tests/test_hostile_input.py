@@ -8,14 +8,20 @@ import resource
 import tarfile
 import zipfile
 from contextlib import suppress
+from urllib.parse import unquote, urlsplit
 
+import msgspec
 import pytest
 import zstandard
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from pypi_simple import RepositoryPage
 
 from envlock.base.errors import EnvlockError
+from envlock.build.dist_indexes import Indexed, write_indexes
 from envlock.cache.packs import read_pack
+from envlock.index.pypi_pages import FILENAME, releases
+from envlock.interop.pixi_lock import read_pixi_lock
 from envlock.lockfile.merge import both_sides
 from envlock.lockfile.read import parse_lock
 from envlock.project.load import parse_project
@@ -147,6 +153,10 @@ SAMPLES = {
     "- sel(unix): python>=3\n- pip:\n  - -i ./index\n  - w[x]>=1; python_version > '3'\n",
     "r.txt": "--index-url ./index --pre\n-f ./index/files\nw==1.0 \\\n  --hash=sha256:{w}\n--no-binary :none:  # c\n",
     "x.txt": "# platform: linux-64\n@EXPLICIT\n./channel/linux-64/a-1.0-0.conda#sha256:{a}\n",
+    "conda-lock.yml": "version: 1\nmetadata:\n  content_hash: {linux-64: x}\n  platforms: [linux-64]\n  sources: []\n"
+    "  channels:\n  - {url: ./channel, used_env_vars: []}\npackage:\n- name: a\n  version: '1.0'\n  manager: conda\n"
+    "  platform: linux-64\n  dependencies: {__glibc: '>=2.17'}\n  url: ./channel/linux-64/a-1.0-0.conda\n"
+    "  hash: {md5: '00000000000000000000000000000000', sha256: '{a}'}\n  category: main\n  optional: false\n",
     "pylock.toml": "lock-version = '1.0'\ncreated-by = 'x'\n[[packages]]\nname = 'w'\nversion = '1.0'\n"
     "marker = \"os_name == 'posix'\"\n"
     "wheels = [{ path = 'index/files/w-1.0-py2.py3-none-any.whl', hashes = { sha256 = '{w}' } }]\n",
@@ -180,6 +190,85 @@ def test_a_mangled_import_works_or_writes_nothing(name, tmp_path, channel, index
 
     attempt(text)
     fuzz()
+
+
+PIXI_LOCK = f"""version: 7
+platforms:
+- name: linux-64
+environments:
+  default:
+    packages:
+      linux-64:
+      - conda: https://channels.example.org/c/linux-64/python-3.12.1-0.conda
+      - pypi: https://files.example.org/w-1.0-py3-none-any.whl
+      - pypi: git+https://example.org/g?rev=v1&subdirectory=s#{"b" * 40}
+packages:
+- conda: https://channels.example.org/c/linux-64/python-3.12.1-0.conda
+  sha256: {"a" * 64}
+  depends: [__glibc >=2.17]
+  size: 1
+- pypi: https://files.example.org/w-1.0-py3-none-any.whl
+  name: w
+  version: '1.0'
+  sha256: {"a" * 64}
+  requires_dist: ["g>=1 ; python_version > '3'"]
+  requires_python: '>=3'
+- pypi: git+https://example.org/g?rev=v1&subdirectory=s#{"b" * 40}
+  name: g
+  version: '2'
+"""
+
+
+def test_a_mangled_pixi_lock_is_read_or_explained(tmp_path):
+    head = "[workspace]\nchannels = ['https://channels.example.org/c']\nplatforms = ['linux-64']\n"
+    project = parse_project(tmp_path / "pixi.toml", head + "[dependencies]\npython = '*'\n[pypi-dependencies]\nw = '*'")
+
+    def names(text):
+        (tmp_path / "pixi.lock").write_text(text)
+        return read_pixi_lock(tmp_path / "pixi.lock", project).names()
+
+    @fuzzing
+    @given(EDITS)
+    def fuzz(edits):
+        try:
+            names(mangled(PIXI_LOCK, edits))
+        except EnvlockError as error:
+            assert "pixi.lock" in error.message
+
+    assert names(PIXI_LOCK) == {"python", "w", "g"}
+    fuzz()
+
+
+@pytest.mark.parametrize("page", ["index.html", "index.json"])
+def test_a_mangled_index_page_is_read_or_explained(page, index, serve, tmp_path, monkeypatch):
+    monkeypatch.setenv("ENVLOCK_STORE", str(tmp_path / "store"))
+    monkeypatch.setenv("ENVLOCK_CONFIG", "/dev/null")
+    index.json_pages = page == "index.json"
+    index.add("w", "1", python=">=3", yanked=True), index.add("w", "2"), index.add_sdist("w", "3", {})
+    url, path = serve(index.path).url, index.path / "w" / page
+    whole = path.read_text()
+    with Site() as site:
+
+        @fuzzing
+        @given(EDITS)
+        def fuzz(edits):
+            path.write_text(mangled(whole, edits))
+            try:
+                found = releases(site, url, "w", flat=False)
+            except EnvlockError as error:
+                assert url in error.message
+            else:
+                assert all(FILENAME.fullmatch(link.filename) for release in found for link in release.links())
+
+        assert [release.version for release in releases(site, url, "w", flat=False)] == ["3", "2", "1"]
+        fuzz()
+
+
+def test_names_stay_text_in_the_pages_of_dist(tmp_path):
+    name = 'a-1+"><script>&x #%-py3-none-any.whl'
+    write_indexes(tmp_path, {name: Indexed("0" * 64, msgspec.Raw(b"null"))}, [])
+    [link] = RepositoryPage.from_html((tmp_path / "simple/a/index.html").read_text()).links
+    assert link.text == name and unquote(urlsplit(link.url).path) == f"../../{name}" and list(link.attrs) == ["href"]
 
 
 def test_a_mangled_pack_puts_nothing_wrong_in_the_store(project, monkeypatch, tmp_path):

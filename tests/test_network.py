@@ -85,7 +85,7 @@ def test_secrets_work_and_are_written_nowhere(project, channel, server, way):
     url = f"{server.url}/channel"
     server.authorization = {"bearer": "Bearer s3cret", "conda-token": None}.get(way, BASIC)
     if way in ("url", "variable"):
-        project.variables["SECRET"] = "s3cret"
+        project.variables |= {"SECRET": "s3cret", "ENVLOCK_TRUST": "1"}
         url = url.replace("//", "//me:s3cret@" if way == "url" else "//me:${SECRET}@")
     elif way == "netrc":
         (project.home / ".netrc").write_text("machine 127.0.0.1 login me password s3cret")

@@ -11,18 +11,11 @@ import pytest
 from envlock.base.files import remove
 from tests.support.builds import built
 from tests.support.index import mixed
-from tests.support.local import MINOR, add_own_python, local_project, takes_the_fast_path, value
+from tests.support.local import local_project, takes_the_fast_path, value
 from tests.support.project import REPOSITORY, as_plain_user, commit, force_append, git
 
 NEEDS = "needs = open('requirements.in').read().split()"
 LISTS = "import os\nfiles['lib.py'] = f'SEEN = {sorted(os.listdir())}'"
-
-
-@pytest.fixture
-def local(project, channel, index):
-    add_own_python(project, channel, index)
-    project.depends = lambda pypi, more="": project.write(mixed(index, pypi, python=MINOR) + more)
-    return project
 
 
 @pytest.mark.parametrize("editable", ["true", "false"])
@@ -45,6 +38,16 @@ def test_a_file_that_the_backend_only_looked_for_counts(local, index):
     local_project(local, "lib", "import os\nneeds = ['extra'] if os.path.exists('sub/gpu') else []", ["dependencies"])
     local.depends("lib = { path = 'lib' }").run("lock")
     local.file("lib/sub/gpu", ""), local.fails("lock", "--check")
+
+
+def test_what_an_isolated_python_reads_counts(local, index):
+    index.add("one"), index.add("two")
+    make = (
+        "import subprocess, sys\nneeds = subprocess.check_output([sys.executable, '-I', 'gen.py'], text=True).split()"
+    )
+    local_project(local, "lib", make, ["dependencies"], **{"gen.py": "print('one')"})
+    local.depends("lib = { path = 'lib' }").run("lock")
+    local.file("lib/gen.py", "print('two')"), local.fails("lock", "--check")
 
 
 def test_each_cell_keeps_its_own_dynamic_dependencies(local, channel, index):
@@ -239,7 +242,7 @@ def test_an_edit_through_a_shared_file_is_mended_in_every_environment(tree, chan
     second = tree.copy("second").needs("a", "b")
     second.run("install"), force_append(tree.prefix() / "bin/a", "; echo tampered")
     second.run("install", "--locked", "--offline")
-    assert second.out("run", "a") == "a"
+    assert second.out("run", "a") == tree.out("run", "a") == "a"
 
 
 @pytest.mark.parametrize("python", ["2.7", "3.12"])
@@ -267,5 +270,5 @@ def test_gc_keeps_a_script_started_through_the_link(project, channel):
         [*as_plain_user(), project.folder / ".envlock/envs/default/bin/a"], stdin=-1, stdout=-1
     ) as running:
         running.stdout.readline()
-        project.needs("b").run("install"), project.run("store", "gc")
+        project.needs("b").run("install"), project.run("store", "gc", "--older-than", "0")
         assert prefix.exists()

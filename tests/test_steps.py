@@ -120,6 +120,7 @@ def test_a_toolchains_fingerprint_is_in_the_key(real, tmp_path):
     )
     assert "the toolchain v is not at" in real.fails("build")
     real.variables["VENDOR"] = str(tool.parent)
+    real.run("trust")
     real.run("build")
     os.utime(tool)
     assert built(real.json("build")) == []

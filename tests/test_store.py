@@ -8,6 +8,8 @@ import pytest
 
 from tests.support.project import Project, force_append
 
+NO_GRACE = ("--older-than", "0")
+
 
 @pytest.fixture
 def installed(project, channel):
@@ -53,16 +55,16 @@ def test_verify_sees_what_size_and_time_do_not(installed):
 
 def test_gc_keeps_projects_and_frees_the_rest(installed):
     installed.needs("b").run("install")
-    assert len(installed.out("store", "gc", "--dry-run").splitlines()) == 3
+    assert len(installed.out("store", "gc", "--dry-run", *NO_GRACE).splitlines()) == 3
     assert len(installed.objects("envs")) == 2
-    installed.run("store", "gc")
+    installed.run("store", "gc", *NO_GRACE)
     assert [len(installed.objects(kind)) for kind in ("envs", "trees", "downloads")] == [1, 1, 1]
     installed.folder = installed.folder.rename(installed.folder.with_name("moved"))
-    installed.run("store", "gc")
+    installed.run("store", "gc", *NO_GRACE)
     assert len(installed.objects("envs")) == 1
     assert installed.out("run", "--offline", "b") == "b 1.0"
     shutil.rmtree(installed.folder / ".envlock")
-    installed.run("store", "gc")
+    installed.run("store", "gc", *NO_GRACE)
     assert not installed.objects("envs") + installed.objects("trees") + installed.objects("roots")
 
 
@@ -72,9 +74,9 @@ def test_gc_keeps_a_running_shell(installed):
     shell.stdin.flush()
     assert shell.stdout.readline() == "ready\n"
     installed.needs("b").run("install")
-    installed.run("store", "gc")
+    installed.run("store", "gc", *NO_GRACE)
     assert shell.communicate("a\n")[0] == "a 1.0\n"
-    installed.run("store", "gc")
+    installed.run("store", "gc", *NO_GRACE)
     assert len(installed.objects("envs")) == 1
 
 
@@ -82,10 +84,10 @@ def test_gc_keeps_what_another_host_used_lately(installed):
     lease = installed.prefix() / ".envlock/used/node17"
     lease.touch()
     installed.needs("b").run("install")
-    installed.run("store", "gc")
+    installed.run("store", "gc", *NO_GRACE)
     assert lease.exists()
     os.utime(lease, (0, 0))
-    installed.run("store", "gc")
+    installed.run("store", "gc", *NO_GRACE)
     assert not lease.exists()
 
 

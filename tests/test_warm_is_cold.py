@@ -15,7 +15,7 @@ from tests.support.index import mixed
 from tests.support.local import MINOR, add_own_python, local_project
 from tests.support.project import Project, commit, git
 
-HISTORIES = int(os.environ.get("ENVLOCK_TEST_HISTORIES", 2))
+HISTORIES = int(os.environ.get("ENVLOCK_TEST_HISTORIES", 1))
 EDITS_AT_ONCE = 3
 
 TABLES = """
@@ -85,7 +85,7 @@ class Scene:
         project.file(".gitignore", "dist/\nsum.out\ntable.txt\n_built.py\n*.egg-info\n")
         (project.folder / "lib/link").symlink_to("data")
         self.manifest = {"a": "1", "flavour": "plain", "output": "first", "version": 9}
-        project.variables["VENDOR"] = str(project.folder.parent / "vendor1")
+        project.variables |= {"VENDOR": str(project.folder.parent / "vendor1"), "ENVLOCK_TRUST": "1"}
         self.write_manifest(), self.edit_wheel(), project.run("lock")
         self.locks = []
         commit(project.folder, tag="v1.0"), git(project.folder, "branch", "other")

@@ -3,7 +3,7 @@
 import os
 import shutil
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -77,6 +77,15 @@ def write_atomic(
             file.writelines([part] if isinstance(part, bytes) else part)
 
 
+def check_replaceable(path: Path, what: str, is_such: Callable[[bytes], bool]) -> None:
+    """A file that is named as a target is replaced only by one of its own format. `is_such` gets its start."""
+    if not inputs.is_file(path):
+        return
+    start = inputs.read(path, 1 << 20)
+    if start.strip() and not is_such(start):
+        raise EnvlockError(f"{path} is there already, and is not {what}", "name another file, or remove that one")
+
+
 def symlink_atomic(link: Path, target: str) -> None:
     scratch = _scratch_beside(link)
     scratch.symlink_to(target)
@@ -99,6 +108,13 @@ def remove(path: Path) -> None:
                 with suppress(OSError):
                     os.chmod(child, 0o700)
     shutil.rmtree(path, ignore_errors=True)
+
+
+def remove_empty_folders(top: Path, path: str) -> None:
+    """Those on the way from `top` to a file that is gone."""
+    with suppress(OSError):
+        while path := os.path.dirname(path):
+            (top / path).rmdir()
 
 
 def inner_path(name: str) -> str | None:

@@ -15,6 +15,10 @@ class Listener:
     def warn(self, text: str) -> None:
         pass
 
+    def confirm(self, question: str) -> bool:
+        """Whether a person says yes."""
+        return False
+
     @contextmanager
     def progress(self, label: str, total: int) -> Iterator[Advance]:
         """A transfer of `total` bytes."""

@@ -16,6 +16,7 @@ class Network(Table, frozen=True):
     timeout: int = 30
     retries: int = 3
     connections: int = 32
+    forbidden_means_missing: list[str] = []
 
 
 class Build(Table, frozen=True):
@@ -36,6 +37,10 @@ class CacheTable(Table, frozen=True):
     token: str = ""
     endpoint: str = ""
     region: str = ""
+
+
+class ManifestCache(CacheTable, frozen=True):
+    """One that a project names. It gets the user's variables and pushes only with their consent."""
 
 
 class Settings(Table, frozen=True):

@@ -58,6 +58,7 @@ class Task(msgspec.Struct):
 
 def work(task: Task) -> tuple[Result | None, bytes]:
     """On a worker. Gives the result and its log; or no result, and why it has to run on the caller's machine."""
+    # The caller has asked the user for all that the project needs.
     with Site(secret_urls=task.secret_urls) as site, site.store.scratch() as log:
         site.use_caches(task.tables, lambda: Caches(site, task.tables))
         try:

@@ -1,21 +1,27 @@
-"""`dist/`: the outputs, as a static conda channel and a simple index too."""
+"""`dist/`. A ledger there says which files envlock wrote, and it replaces or removes no other."""
 
-import html
 import os
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote
 
 import msgspec
 
 from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
-from envlock.base.files import is_within, remove_leftovers, symlink_atomic, write_atomic
+from envlock.base.files import (
+    inner_path,
+    is_within,
+    remove_empty_folders,
+    remove_leftovers,
+    symlink_atomic,
+    write_atomic,
+)
+from envlock.build.dist_indexes import Indexed, write_indexes
 from envlock.build.packing import CONDA_RECORD, NEEDS_DRIVER
 from envlock.build.results import Result
 from envlock.build.step import Step
-from envlock.project.pypi import project_name
+from envlock.inputs.files import file_digest
 from envlock.store import records
 from envlock.store.contents import files_of, tree_name
 from envlock.store.downloads import hashes_of
@@ -23,110 +29,128 @@ from envlock.store.listing import Entry, read_chunks
 from envlock.store.store import Store
 
 _LEDGER = ".envlock-outputs.json"
+_NO_MARK = (0, 0, 0)
 
 
-class Delivered(msgspec.Struct):
+class Delivered(msgspec.Struct, omit_defaults=True):
     output: str
-    content: str
+    content: str  # A file's BLAKE3 digest, or a link's target, in hex.
     sha256: str
-    mark: tuple[int, int, int]  # Size and times, to see that nobody changed it.
+    mark: tuple[int, int, int]  # Size and times, to see without hashing that nobody changed it.
     record: msgspec.Raw = msgspec.Raw(b"null")
+    replaces: str = ""  # The content that a build which was killed may have left there.
 
 
-def deliver(
-    store: Store, dist: Path, packed: list[tuple[Step, Result]], others: Collection[str]
-) -> dict[str, Delivered]:
+Ledger = dict[str, Delivered]
+
+
+class Wanted(msgspec.Struct):
+    output: str
+    folder: Path
+    entry: Entry
+
+
+def deliver(store: Store, dist: Path, packed: list[tuple[Step, Result]], others: Collection[str]) -> Ledger:
     """Gives each delivered file by its path in `dist`. Of what was delivered before, only the `others` outputs stay."""
     with store.lock(f"dist/{key_of(bytes(dist))}"):
-        return _deliver(store, dist, packed, others)
+        old, wanted = _read_ledger(dist), _wanted(store, packed)
+        fresh = {path: old[path] for path, each in wanted.items() if _is_as_delivered(dist / path, old.get(path), each)}
+        kept = {path: each for path, each in old.items() if each.output in others and (dist / path).exists()}
+        kept = {path: each for path, each in kept.items() if path not in wanted}
+        is_indexed = not wanted or os.path.lexists(dist / "noarch/repodata.json")
+        if kept | fresh == old and fresh.keys() == wanted.keys() and is_indexed:
+            return fresh
+        stale = [path for path in old.keys() - kept.keys() - wanted.keys() if _is_ours(dist, path, old[path])]
+        planned = {path: _planned(dist, path, old, wanted[path], stale) for path in wanted.keys() - fresh.keys()}
+        # Written first, so that what a killed build leaves is known as envlock's own.
+        _write_ledger(dist, old | planned)
+        for path in stale:
+            (dist / path).unlink()
+            remove_empty_folders(dist, path)
+        new = {path: fresh.get(path) or _copy(dist / path, wanted[path], planned[path]) for path in wanted}
+        for parent, _, _ in os.walk(dist):
+            remove_leftovers(Path(parent))
+        files = {path: Indexed(each.sha256, each.record) for path, each in (kept | new).items()}
+        write_indexes(dist, files, old.keys())
+        _write_ledger(dist, kept | new)
+        return new
 
 
-def _deliver(
-    store: Store, dist: Path, packed: list[tuple[Step, Result]], others: Collection[str]
-) -> dict[str, Delivered]:
-    old: dict[str, Delivered] = {}
-    with suppress(FileNotFoundError, msgspec.DecodeError):
-        old = msgspec.json.decode((dist / _LEDGER).read_bytes(), type=dict[str, Delivered])
-    new: dict[str, Delivered] = {}
+def _read_ledger(dist: Path) -> Ledger:
+    with suppress(FileNotFoundError, ValueError):
+        if not (dist / _LEDGER).is_symlink():
+            ledger = msgspec.json.decode((dist / _LEDGER).read_bytes(), type=Ledger)
+            return {path: each for path, each in ledger.items() if path and inner_path(path) == path}
+    return {}
+
+
+def _write_ledger(dist: Path, ledger: Ledger) -> None:
+    write_atomic(dist / _LEDGER, msgspec.json.encode(ledger, order="sorted"), mode=0o644, durable=False, follow=False)
+
+
+def _wanted(store: Store, packed: list[tuple[Step, Result]]) -> dict[str, Wanted]:
+    wanted: dict[str, Wanted] = {}
     for step, result in packed:
-        folder = files_of(store, result.content)
         for entry in records.read_listing(store.path(tree_name(result.content))):
             if entry.path in (CONDA_RECORD, NEEDS_DRIVER) or entry.kind == "folder":
                 continue
-            if earlier := new.get(entry.path):
-                # A backend's pure or abi3 wheel has one name in all cells, and the first serves them all.
-                if step.from_backend or earlier.content == entry.content.hex():
-                    continue
+            first = wanted.setdefault(entry.path, Wanted(step.name, files_of(store, result.content), entry))
+            # A backend's pure or abi3 wheel has one name in all cells, and the first serves them all.
+            if first.entry.content != entry.content and not step.from_backend:
                 raise EnvlockError(
-                    f"{earlier.output} and {step} both give dist/{entry.path}", "give them different names"
+                    f"{first.output} and {step} both give dist/{entry.path}", "give them different names"
                 )
-            known = old.get(entry.path)
-            fresh = known and known.content == entry.content.hex() and known.mark == _mark(dist / entry.path)
-            new[entry.path] = known if known and fresh else _copy(folder, entry, dist, step.name)
-    kept = {path: each for path, each in old.items() if each.output in others and (dist / path).exists()}
-    for path in old.keys() - kept.keys() - new.keys():
-        if old[path].mark == _mark(dist / path) and is_within((dist / path).parent, dist):
-            (dist / path).unlink()
-            _remove_empty_folders(dist, path)
-    if kept | new != old or (new and not (dist / "noarch/repodata.json").exists()):
-        for parent, _, _ in os.walk(dist):
-            remove_leftovers(Path(parent))
-        _write_indexes(dist, kept | new, old)
-        write_atomic(dist / _LEDGER, msgspec.json.encode(kept | new, order="sorted"), durable=False)
-    return new
-
-
-def _remove_empty_folders(dist: Path, path: str) -> None:
-    with suppress(OSError):
-        while path := os.path.dirname(path):
-            (dist / path).rmdir()
+    return wanted
 
 
 def _mark(path: Path) -> tuple[int, int, int]:
     with suppress(OSError):
         stat = path.lstat()
         return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-    return 0, 0, 0
+    return _NO_MARK
 
 
-def _copy(folder: Path, entry: Entry, dist: Path, output: str) -> Delivered:
-    target, source = dist / entry.path, folder / entry.path
-    if not is_within(target.parent, dist):
+def _is_as_delivered(path: Path, known: Delivered | None, wanted: Wanted) -> bool:
+    if known is None or (known.output, known.content) != (wanted.output, wanted.entry.content.hex()):
+        return False
+    return known.mark == _mark(path) != _NO_MARK
+
+
+def _content_at(path: Path) -> str | None:
+    if path.is_symlink():
+        return os.readlink(bytes(path)).hex()
+    return file_digest(path).hex() if path.is_file() else None
+
+
+def _is_ours(dist: Path, path: str, known: Delivered) -> bool:
+    """A copy of dist/ has other times, so bytes decide where those differ."""
+    if not os.path.lexists(dist / path) or not is_within((dist / path).parent, dist):
+        return False
+    return known.mark == _mark(dist / path) or _content_at(dist / path) in (known.content, known.replaces)
+
+
+def _planned(dist: Path, path: str, old: Ledger, wanted: Wanted, stale: list[str]) -> Delivered:
+    """Nothing has been changed yet, so a refusal here leaves dist/ as it was."""
+    target, source, content = dist / path, wanted.folder / path, wanted.entry.content.hex()
+    if any(part.lower() == ".git" for part in path.split("/")):
+        raise EnvlockError(f"the output {wanted.output} holds {path}, which git would run or obey", "exclude it")
+    is_below_stale = any(path.startswith(f"{each}/") for each in stale)
+    if not (is_below_stale or is_within(target.parent, dist)):
         raise EnvlockError(f"{target} leads out of dist through a link", "remove that link")
+    found = "" if is_below_stale or not os.path.lexists(target) else _content_at(target)
+    is_emptied = found is None and any(each.startswith(f"{path}/") for each in stale)
+    if not (found in ("", content) or is_emptied or (path in old and _is_ours(dist, path, old[path]))):
+        raise EnvlockError(f"{target} is in the way, and envlock did not write it", "move it elsewhere, or remove it")
+    record = (wanted.folder / CONDA_RECORD).read_bytes() if (wanted.folder / CONDA_RECORD).exists() else b"null"
+    sha256 = hashes_of(source)["sha256"] if source.is_file() else ""
+    return Delivered(wanted.output, content, sha256, _NO_MARK, msgspec.Raw(record), found or "")
+
+
+def _copy(target: Path, wanted: Wanted, planned: Delivered) -> Delivered:
+    entry = wanted.entry
     if entry.kind == "link":
         symlink_atomic(target, entry.target)
     else:
-        write_atomic(target, read_chunks(source), mode=0o755 if entry.kind == "program" else 0o644, follow=False)
-    record = (folder / CONDA_RECORD).read_bytes() if (folder / CONDA_RECORD).exists() else b"null"
-    sha256 = hashes_of(source)["sha256"] if source.is_file() else ""
-    return Delivered(output, entry.content.hex(), sha256, _mark(target), msgspec.Raw(record))
-
-
-def _project_of(path: str) -> str | None:
-    return project_name(path.partition("-")[0]) if path.endswith(".whl") and "/" not in path else None
-
-
-def _write_indexes(dist: Path, files: dict[str, Delivered], before: dict[str, Delivered]) -> None:
-    subdirs: dict[str, dict[str, msgspec.Raw]] = {path.parent.name: {} for path in dist.glob("*/repodata.json")}
-    projects: dict[str, list[str]] = {}
-    for path, each in sorted(files.items()):
-        if bytes(each.record) != b"null":
-            subdirs.setdefault(os.path.dirname(path), {})[os.path.basename(path)] = each.record
-        elif name := _project_of(path):
-            projects.setdefault(name, []).append(_anchor(f"../../{quote(path)}#sha256={each.sha256}", path))
-    for name in set(filter(None, map(_project_of, before))) - projects.keys():
-        (dist / f"simple/{name}/index.html").unlink(missing_ok=True)
-        _remove_empty_folders(dist, f"simple/{name}/index.html")
-    subdirs.setdefault("noarch", {})
-    for subdir, packages in subdirs.items():
-        repodata = {"info": {"subdir": subdir}, "packages": {}, "packages.conda": packages}
-        write_atomic(dist / subdir / "repodata.json", msgspec.json.encode(repodata), durable=False)
-    pages = {f"{name}/": anchors for name, anchors in projects.items()}
-    for page, anchors in (pages | {"": [_anchor(f"{name}/", name) for name in sorted(projects)]}).items():
-        write_atomic(
-            dist / f"simple/{page}index.html", "\n".join(["<!DOCTYPE html>", *anchors, ""]).encode(), durable=False
-        )
-
-
-def _anchor(url: str, text: str) -> str:
-    return f'<a href="{html.escape(url)}">{html.escape(text)}</a><br>'
+        mode = 0o755 if entry.kind == "program" else 0o644
+        write_atomic(target, read_chunks(wanted.folder / entry.path), mode=mode, follow=False)
+    return msgspec.structs.replace(planned, mark=_mark(target), replaces="")

@@ -18,7 +18,7 @@ from envlock.base import host
 from envlock.base.files import remove, symlink_atomic
 from envlock.build.snapshot import Snapshot
 from envlock.inputs.files import file_digest
-from envlock.inputs.selection import parents_of
+from envlock.inputs.selection import STATE, parents_of
 from envlock.store import records
 from envlock.store.contents import files_of
 from envlock.store.listing import read_chunks, walk
@@ -56,12 +56,14 @@ def finish(site: Site, snapshot: Snapshot, read: list[str], wheel: Path, name: s
         return False
     if modules or linked:
         libraries = [path for path in linked if is_binary(snapshot.copy / path)]
-        _add_finder(wheel, name, snapshot, layout.finder_table(modules), libraries)
+        data = [path for path in linked if path not in libraries]
+        _add_finder(wheel, name, (snapshot.folder, str(snapshot.copy), layout.finder_table(modules), libraries, data))
     # What the build read stays as it saw it, for backends that look at it again at each import.
     for path in snapshot.files.keys() - {*read, *made}:
         if os.path.lexists(snapshot.copy / path):
             symlink_atomic(snapshot.copy / path, f"{snapshot.folder}/{path}")
-    used = [path for path in made if layout.top_made(path) in named and is_binary(snapshot.copy / path)]
+    used = [path for path in made if layout.top_made(path) in named]
+    used = [path for path in used if path.endswith(".py") or is_binary(snapshot.copy / path)]
     needed = {path: file_digest(snapshot.copy / path) for path in {*modules, *linked, *used}}
     records.write_record(snapshot.copy.parent, [], [], Products(os.fsencode(snapshot.folder), needed, linked))
     return True
@@ -70,7 +72,7 @@ def finish(site: Site, snapshot: Snapshot, read: list[str], wheel: Path, name: s
 def _made_in(snapshot: Snapshot) -> list[str]:
     """The files that the build added or changed."""
     made = []
-    for path, child in list(walk(str(snapshot.copy), keep=lambda path: not path.endswith("__pycache__"))):
+    for path, child in list(walk(str(snapshot.copy), keep=lambda path: os.path.basename(path).lower() not in STATE)):
         if path.endswith(".egg-info"):
             remove(Path(child.path))  # setuptools' scratch: the wheel has the same facts.
         elif os.path.isfile(child.path) and path.isprintable() and not snapshot.holds_as_copied(path):
@@ -204,9 +206,9 @@ def mentions(wheel: Path, folder: Path) -> bool:
     return any(_holds(path, bytes(folder)) for path in files)
 
 
-def _add_finder(wheel: Path, name: str, snapshot: Snapshot, table: dict[str, list[str]], libraries: list[str]) -> None:
+def _add_finder(wheel: Path, name: str, facts: tuple[object, ...]) -> None:
     module = f"_envlock_editable_{name.replace('-', '_')}"
-    arguments = ", ".join(map(ascii, (snapshot.folder, str(snapshot.copy), table, libraries)))
+    arguments = ", ".join(map(ascii, facts))
     (wheel / f"{module}.py").write_text(f"{_FINDER}\n\ninstall({arguments})\n", "utf-8")
     # Late in the order of .pth files, so that its finder goes ahead of the backend's own.
     (wheel / f"z{module}.pth").write_text(f"import {module}\n")

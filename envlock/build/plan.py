@@ -21,10 +21,14 @@ from envlock.project.builds import Run
 from envlock.project.matrix import Axes, part
 from envlock.project.model import Place, Project
 from envlock.sources.declared import declared_source
-from envlock.sources.paths import ProjectPath
+from envlock.sources.paths import ProjectPath, read_for_build
 from envlock.store.site import Site
 
 _IMPORT = (Path(__file__).parent / "scripts/import_check.py").read_text("utf-8")
+
+
+def toolchain_path(project: Project, given: str) -> Path:
+    return project.root / inputs.expand_user(inputs.expand_variables(given))
 
 
 class Plan:
@@ -32,7 +36,7 @@ class Plan:
         self._site, self._project, self._lock = site, project, lock
         self._manifest, self._builds, self._subdir = project.manifest, project.builds, subdir or host.subdir()
         self._made: dict[tuple[str, str, str], Step] = {}
-        self.source = cache(lambda name: declared_source(project, lock, name))
+        self.source = cache(lambda name: declared_source(site, project, lock, name))
         self._toolchain = cache(self._toolchain_named)
         self.toolbox = cache(self._toolbox_named)
 
@@ -52,7 +56,7 @@ class Plan:
 
     def _toolchain_named(self, name: str) -> ProjectPath:
         given = self._manifest.toolchains[name].path
-        path = self._project.root / inputs.expand_user(inputs.expand_variables(given))
+        path = toolchain_path(self._project, given)
         if not inputs.is_folder(path):
             raise EnvlockError(f"the toolchain {name} is not at {path}", f"install it, or set what {given} names")
         return ProjectPath(inputs.real_path(path), "")
@@ -151,7 +155,10 @@ class Plan:
             parts = [
                 self.step(each) for other, runs, _ in self._builds.outputs(run.name) if other == run for each in runs
             ]
-            licences = {os.path.basename(path): inputs.read(self._project.root / path) for path in table.license_files}
+            licences = {
+                os.path.basename(path): read_for_build(self._site, self._project.root / path)
+                for path in table.license_files
+            }
             words = run.cell.split("-")[-len(run.own) :] if run.own else []
             packer = Packer(table, run.axes, ".".join(filter(None, [self._gpu_suffix(run.axes), *words])), licences)
             self._made["output", run.name, run.cell] = _packing_step(run.name, run.cell, packer, parts)

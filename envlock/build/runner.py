@@ -81,6 +81,7 @@ def stored_output(site: Site, step: Step, key: str, out: Path, sandbox: str, hos
 def _workshop(site: Site, step: Step, sandbox: jail.Sandbox, top: Path, needed: Mapping[str, Result]) -> Workshop:
     spec = spec_of(site, step.toolbox, [needed[name] for name in step.installs], seen_prefix(step, sandbox))
     folders = {name: files_of(site.store, result.content) for name, result in needed.items()}
+    site.build_environments.add(spec.name)
     return Workshop(step, sandbox, top, realise(site, spec), folders)
 
 
@@ -95,6 +96,8 @@ def _run_scripts(
                 hints = ["a build has no network: declare what it downloads under [sources]"] * bool(
                     _WANTS_NETWORK.search(tail)
                 )
+                if step.traced and "no such file" in tail.lower():
+                    hints.append("a build sees only the files that git tracks or does not ignore")
                 if step.is_declared:
                     site.store.discard(f"failed/{key}")
                     site.store.publish(top, f"failed/{key}")

@@ -11,6 +11,7 @@ from envlock.sources.archives import unpacked
 from envlock.sources.downloaded import Download
 from envlock.sources.model import Source
 from envlock.sources.patched import Patched
+from envlock.sources.paths import ProjectPath
 from envlock.store import records
 from envlock.store.contents import has_content, tree_name
 from envlock.store.site import Site
@@ -32,8 +33,26 @@ def with_builds(steps: Iterable[Step]) -> list[Step]:
     return found
 
 
-def reasons_to_withhold(site: Site, results: Mapping[Step, Result], private: set[Step]) -> dict[Step, set[str]]:
-    """Any of "private", "manual", "unconfined" and "host", for each step. They pass on to what needs it."""
+def _own_paths(source: Source) -> Iterator[ProjectPath]:
+    if isinstance(source, Patched):
+        for inner in (source.base, *source.grafts.values(), *source.overlays.values()):
+            yield from _own_paths(inner)
+    elif isinstance(source, ProjectPath):
+        yield source
+
+
+def _saw_file(site: Site, step: Step, digest: bytes) -> bool:
+    paths = [path for source in (*step.sources.values(), *step.toolchains.values()) for path in _own_paths(source)]
+    return any(entry.content == digest for path in paths for entry in path.entries(site))
+
+
+def reasons_to_withhold(
+    site: Site, results: Mapping[Step, Result], private: set[Step], key: bytes | None
+) -> dict[Step, set[str]]:
+    """Any of "private", "manual", "unconfined", "host" and "key", for each step. They pass on to what needs it.
+
+    `key` is the digest of the signing key's file.
+    """
 
     @cache
     def vendors_files(download_id: str) -> frozenset[bytes] | None:
@@ -66,6 +85,7 @@ def reasons_to_withhold(site: Site, results: Mapping[Step, Result], private: set
             "manual": holds_vendors_files(step),
             "unconfined": result.sandbox == "none",
             "host": result.host,
+            "key": key is not None and _saw_file(site, step, key),
         }
         reasons[step] = {name for name, holds in tests.items() if holds}.union(
             *(reasons[n] for n in step.needs.values())

@@ -2,15 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import cast
 
 from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.inputs.files import file_digest
 from envlock.inputs.record import signature, size_in
 from envlock.inputs.selection import project_files
-from envlock.sources.paths import ProjectPath, copy_unchanged
-from envlock.store.listing import Entry, Kind
+from envlock.sources.paths import ProjectPath, copy_unchanged, without_keys
+from envlock.store.listing import Entry
 
 _LARGEST_COPIED = 32 << 20  # A larger file is data, most likely, and is shown through a link.
 
@@ -25,7 +24,7 @@ class Snapshot:
             self.entries = {name: inputs.entry(f"{self.folder}/{name}") for name in self.files.keys() - self.large}
         if gone := [name for name, (kind, _) in self.entries.items() if not kind]:
             raise EnvlockError(f"{self.folder}/{gone[0]} changed during the build", "run it again")
-        listed = [Entry(name, cast(Kind, kind), content=content) for name, (kind, content) in self.entries.items()]
+        listed = without_keys(self.folder, ((name, *entry) for name, entry in self.entries.items()))
         links = [Entry(name, "link", content=os.fsencode(f"{self.folder}/{name}")) for name in self.large]
         copy_unchanged(self.folder, [*listed, *links], copy)
 

@@ -17,6 +17,7 @@ from envlock.index.pypi_metadata import Metadata, read_metadata
 from envlock.lockfile.model import Lock, Pins, PypiFile, build_place
 from envlock.lockfile.pypi_graph import version_of
 from envlock.project.model import Place, Request
+from envlock.project.other_tools import check_dependencys_sources
 from envlock.project.platforms import system_for
 from envlock.project.pypi import applies, project_name
 from envlock.project.requirements import requirement
@@ -37,8 +38,13 @@ class SourceLocks:
 
     def metadata(self, file: PypiFile, place: Place, cell: Pins, locked: Lock | None = None) -> Metadata:
         project = PythonProject(self._site, file, self._root)
-        if static := project.static_metadata():
-            return static
+        metadata = project.static_metadata() or self._dynamic_metadata(project, place, cell, locked)
+        if file.is_local or file.kind == "git":
+            check_dependencys_sources(project.folder, metadata.requires, cell.request)
+        return metadata
+
+    def _dynamic_metadata(self, project: PythonProject, place: Place, cell: Pins, locked: Lock | None) -> Metadata:
+        file = project.file
         builders = locked.only([build_place(place, file.name)]) if locked else Lock()
         if cell.request.subdir != host.subdir():
             builders = Lock()

@@ -13,7 +13,8 @@ _HOOK = (Path(__file__).parent / "scripts/trace_reads.py").read_text("utf-8")
 # Shell text, after which every Python that the script starts logs what it reads.
 START_TRACING = f"""mkdir "$TMPDIR/.trace"
 printf '%s' {shlex.quote(_HOOK)} > "$TMPDIR/.trace/sitecustomize.py"
-export ENVLOCK_TRACE_LOG="$TMPDIR/.trace/log" PYTHONPATH="$TMPDIR/.trace${{PYTHONPATH:+:$PYTHONPATH}}"
+export ENVLOCK_TRACE_HOOK="$TMPDIR/.trace/sitecustomize.py" ENVLOCK_TRACE_LOG="$TMPDIR/.trace/log"
+export PYTHONPATH="$TMPDIR/.trace${{PYTHONPATH:+:$PYTHONPATH}}"
 """
 
 

@@ -34,6 +34,7 @@ def traced_result(site: Site, step: Step, again: bool = False) -> Result:
     """With its files in the store. `again` runs the backend whatever is remembered."""
     source = step.sources["source"]
     assert isinstance(source, ProjectPath)
+    site.trust.require_path(source.path)
     base = step_key(inputs_of(site, replace(step, sources={}), {}) | {"folder": os.fsencode(source.path).hex()})
     name = f"traces/{base}"
     site.store.hold([name])

@@ -13,17 +13,21 @@ from msgspec.structs import replace
 from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.base.files import write_atomic
-from envlock.base.settings import CacheTable
+from envlock.base.settings import CacheTable, ManifestCache
+from envlock.base.trust import Push, UseOfVariables
 from envlock.cache.layout import ENTRY, TOP
 from envlock.net.client import Client
+from envlock.net.credentials import fill_address, variables_in
 from envlock.net.transfer import FetchError, Reply, Transfer
-from envlock.net.urls import local_path, location_url
+from envlock.net.urls import local_path, location_url, without_secrets
 from envlock.store.listing import read_chunks
 from envlock.store.site import Site
 
 # A cache is only a short cut, so it gets less patience than an origin.
 PATIENCE_SECONDS = 5
 SLOWEST_BYTES_A_SECOND = 16 << 10
+# What a push that was killed leaves.
+_LEFTOVER = re.compile(rf"{TOP}/(files|trees|steps)/\.(\w+-)?[0-9a-f]{{32,}}[.a-z]*\.[0-9a-f]{{12}}\.tmp")
 
 
 class Listed(msgspec.Struct):
@@ -80,7 +84,7 @@ class Folder:
         for path in self.path.glob(f"{TOP}/*/*"):
             name = str(path.relative_to(self.path))
             with suppress(FileNotFoundError):
-                if ENTRY.fullmatch(name) or path.name.endswith(".tmp"):  # Those are from pushes that were killed.
+                if ENTRY.fullmatch(name) or _LEFTOVER.fullmatch(name):
                     yield Listed(name, path.stat().st_size, path.stat().st_mtime)
 
     def delete(self, name: str) -> None:
@@ -94,7 +98,8 @@ class Web:
         network = replace(network, timeout=min(network.timeout, PATIENCE_SECONDS), retries=min(network.retries, 1))
         tokens = site.settings.tokens | ({url: table.token} if table.token else {})
         settings = replace(site.settings, network=network, tokens=tokens, mirrors={})
-        self._client = Client(settings, site.client.offline, [table.url], SLOWEST_BYTES_A_SECOND)
+        self._client = Client(settings, site.trust, site.client.offline, (), SLOWEST_BYTES_A_SECOND)
+        self._client.credentials.learn(fill_address(table.url), own=True)  # `open_backend` has asked.
 
     def get(self, name: str, transfer: Transfer) -> bool:
         try:
@@ -134,13 +139,27 @@ class Web:
         self._send("DELETE", name)
 
 
+def use_of_variables(table: CacheTable) -> UseOfVariables | None:
+    """What a manifest asks for by naming a cache. An S3 endpoint gets the AWS variables without naming them."""
+    names = variables_in(f"{table.url} {table.token} {table.endpoint}")
+    names += ("AWS_*",) if table.endpoint else ()
+    address = f"{table.url} at {table.endpoint}" if table.endpoint else table.url
+    return UseOfVariables(names, without_secrets(address)) if names and table.url else None
+
+
+def push_to(table: CacheTable) -> Push:
+    return Push(without_secrets(f"{table.url} at {table.endpoint}" if table.endpoint else table.url))
+
+
 def open_backend(site: Site, table: CacheTable, root: Path) -> Backend:
-    for name in re.findall(r"\$\{?(\w+)", f"{table.url} {table.token} {table.endpoint}"):
+    if isinstance(table, ManifestCache):
+        site.trust.require(use_of_variables(table))
+    for name in variables_in(f"{table.url} {table.token} {table.endpoint}"):
         if name not in inputs.passed_on():
             raise EnvlockError(f"the cache's table names ${name}, which is not set", "set it")
     if not table.url:
         raise EnvlockError("this cache's table has no url", "give it one, or name another cache")
-    url = location_url(inputs.expand_secrets(table.url), root)
+    url = location_url(fill_address(table.url), root)
     if path := local_path(url):
         return Folder(path)
     if url.startswith(("http://", "https://")):

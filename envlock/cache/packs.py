@@ -104,6 +104,10 @@ def _tail(member: tarfile.TarInfo, stream: IO[bytes]) -> _Tail:
     return msgspec.json.decode(stream.read(min(member.size, 1 << 28)), type=_Tail)
 
 
+def starts_a_pack(start: bytes) -> bool:
+    return start.startswith(f"{_HEAD}\0".encode())
+
+
 def entries_of(path: Path) -> set[str]:
     """What a machine has once it has unpacked this pack and those before it."""
     with _members(path) as members:

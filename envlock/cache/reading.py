@@ -8,6 +8,7 @@ from pathlib import Path
 from envlock.base import report, workers
 from envlock.base.errors import EnvlockError
 from envlock.base.settings import CacheTable
+from envlock.base.trust import Untrusted
 from envlock.cache import layout
 from envlock.cache.backends import Backend, Folder, open_backend
 from envlock.net.transfer import FetchError, TooLarge, Transfer
@@ -30,6 +31,8 @@ class Caches:
                     if isinstance(backend, Folder) and not table.push and not backend.path.is_dir():
                         raise EnvlockError("there is no such folder", "check its path")
                     self._backends.append(backend)
+                except Untrusted:
+                    raise
                 except EnvlockError as error:
                     report.warn(f"the cache {without_secrets(table.url)} is not used: {error.message}; {error.hint}")
         self._backends.sort(key=lambda backend: not isinstance(backend, Folder))

@@ -13,17 +13,17 @@ from obstore.store import S3Store
 
 from envlock import inputs
 from envlock.base.settings import CacheTable
-from envlock.cache.backends import PATIENCE_SECONDS, Listed
+from envlock.cache.backends import PATIENCE_SECONDS, SLOWEST_BYTES_A_SECOND, Listed
 from envlock.cache.layout import ENTRY, TOP
+from envlock.net.credentials import fill_address
+from envlock.net.deadline import Pace, TooSlow
 from envlock.net.transfer import FetchError, Transfer
 
 
 class S3:
     def __init__(self, url: str, table: CacheTable) -> None:
         self.url, variables = url, inputs.passed_on()
-        endpoint = (
-            inputs.expand_secrets(table.endpoint) or variables.get("AWS_ENDPOINT_URL") or variables.get("AWS_ENDPOINT")
-        )
+        endpoint = fill_address(table.endpoint) or variables.get("AWS_ENDPOINT_URL") or variables.get("AWS_ENDPOINT")
         config: Any = {key: value for key, value in {"endpoint": endpoint, "region": table.region}.items() if value}
         patience = timedelta(seconds=PATIENCE_SECONDS)
         options: Any = {"allow_http": bool(endpoint), "connect_timeout": patience, "timeout": timedelta(minutes=30)}
@@ -38,6 +38,8 @@ class S3:
     def _failures(self) -> Iterator[None]:
         try:
             yield
+        except TooSlow:
+            raise FetchError(f"{self.url}: the server sends almost nothing") from None
         except BaseError as error:
             # The rest of its message can quote the request, with the key's id.
             reason = re.sub(r"<.*", "", str(error).partition("\n")[0])[:300]
@@ -45,15 +47,21 @@ class S3:
 
     def get(self, name: str, transfer: Transfer) -> bool:
         transfer.restart()
+        pace = Pace(2 * PATIENCE_SECONDS, SLOWEST_BYTES_A_SECOND)  # The library tries twice.
+
+        def receive() -> None:
+            for chunk in obstore.get(self._reader, name).stream(1 << 16):
+                with pace.gaining(len(chunk)):
+                    transfer.write(bytes(chunk), name)
+
         with self._failures(), suppress(FileNotFoundError):
-            for chunk in obstore.get(self._reader, name).stream(1 << 20):
-                transfer.write(bytes(chunk), name)
+            pace.run(receive)
             return True
         return False
 
     def size(self, name: str) -> int | None:
         with self._failures(), suppress(FileNotFoundError):
-            return obstore.head(self._reader, name)["size"]
+            return Pace(2 * PATIENCE_SECONDS).run(lambda: obstore.head(self._reader, name))["size"]
         return None
 
     def put(self, name: str, path: Path) -> None:

@@ -5,6 +5,7 @@ import base64
 import errno
 import hmac
 import os
+import signal
 import socket
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from aiohttp import web
 from envlock.base.errors import EnvlockError
 from envlock.cache import layout
 from envlock.cache.backends import Folder
+from envlock.cache.connections import accept_within_limit
 from envlock.cache.packs import accept
 from envlock.cache.signing import is_authentic
 from envlock.store.leases import is_alive
@@ -44,12 +46,24 @@ class CacheServer:
         self._checking = asyncio.Semaphore(4)
 
     def serve(self, listener: socket.socket) -> None:
-        application = web.Application()
-        application.router.add_route("*", "/{name:.*}", self._handle)
         try:
-            web.run_app(application, sock=listener, print=None, access_log=None, backlog=512, shutdown_timeout=2)
+            asyncio.run(self._serve(listener))
         finally:
             self._staging.close()
+
+    async def _serve(self, listener: socket.socket) -> None:
+        application = web.Application()
+        application.router.add_route("*", "/{name:.*}", self._handle)
+        runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
+        await runner.setup()
+        assert runner.server is not None
+        stopped = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+        accepting = asyncio.create_task(accept_within_limit(listener, runner.server))
+        await stopped.wait()
+        accepting.cancel()
+        await runner.cleanup()
 
     def _authorise(self, request: web.Request, writing: bool) -> None:
         policy = self._policy

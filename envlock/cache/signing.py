@@ -5,12 +5,14 @@ import os
 from pathlib import Path
 
 import msgspec
+from blake3 import blake3
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from envlock import inputs
 from envlock.base.errors import EnvlockError
+from envlock.inputs.files import KEY_HEADING
 from envlock.store.substitutes import Claim
 
 _PREFIX = "ed25519:"
@@ -22,8 +24,10 @@ def _message(claim: Claim) -> bytes:
 
 class Signer:
     def __init__(self, path: Path) -> None:
+        data = Path(inputs.expand_user(str(path))).read_bytes()
+        self.file_digest = blake3(data).digest()
         try:
-            key = serialization.load_pem_private_key(Path(inputs.expand_user(str(path))).read_bytes(), None)
+            key = serialization.load_pem_private_key(data, None)
         except (ValueError, TypeError, UnsupportedAlgorithm):
             key = None
         if not isinstance(key, Ed25519PrivateKey):
@@ -44,7 +48,7 @@ def generate(path: Path) -> str:
     except FileExistsError:
         raise EnvlockError(f"{path} is already there", "a key is never overwritten; name another file") from None
     with open(descriptor, "wb") as file:
-        file.write(Ed25519PrivateKey.generate().private_bytes(*form))
+        file.write(KEY_HEADING + b"\n" + Ed25519PrivateKey.generate().private_bytes(*form))
     return Signer(path).public
 
 

@@ -4,6 +4,7 @@ import io
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -12,8 +13,10 @@ from envlock.base.errors import EnvlockError
 from envlock.cache import layout
 from envlock.cache.backends import Backend
 from envlock.cache.signing import is_authentic
+from envlock.inputs.files import KEY_SIZES, is_signing_key
 from envlock.net.transfer import TooLarge, Transfer
-from envlock.store.contents import has_content
+from envlock.store import records
+from envlock.store.contents import files_of, has_content, tree_name
 from envlock.store.downloads import is_intact
 from envlock.store.store import Store
 from envlock.store.substitutes import Claim
@@ -37,6 +40,13 @@ class Sent(msgspec.Struct):
     bytes: int
 
 
+def _refuse_key(path: Path, size: int, label: str) -> None:
+    if size in KEY_SIZES and is_signing_key(path.read_bytes()):
+        raise EnvlockError(
+            f"{label} is a signing key, so it is not sent", "take it out of its source, and make a new key"
+        )
+
+
 def send(store: Store, backend: Backend, shipment: Shipment, force: bool = False, connections: int = 8) -> Sent:
     """Results go last, so that none is seen before what it names. `force` replaces damaged entries."""
 
@@ -46,12 +56,15 @@ def send(store: Store, backend: Backend, shipment: Shipment, force: bool = False
             return None
         if not is_intact(path):
             raise EnvlockError(f"the store's {download_id} is damaged", "run `envlock store verify --repair`")
+        _refuse_key(path, path.stat().st_size, f"the source {download_id}")
         backend.put(name, path)
         return path.stat().st_size
 
     def tree(content: str) -> int | None:
         if (not force and backend.size(layout.tree_entry(content)) is not None) or not has_content(store, content):
             return None
+        for entry in records.read_listing(store.path(tree_name(content))):
+            _refuse_key(files_of(store, content) / entry.path, entry.size, entry.path)
         with store.scratch() as packed:
             with packed.open("wb") as sink:
                 layout.write_tree(store, content, sink)

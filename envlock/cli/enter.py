@@ -5,7 +5,6 @@ Each module costs `run` about a hundredth of its time, so those that it may not 
 
 import _signal  # type: ignore[import-not-found]  # `signal` would import `enum`.
 import os
-import sys
 
 from envlock import inputs
 from envlock.env.activation import activated, bash
@@ -33,8 +32,8 @@ def enter(entrance: Entrance, wish: Wish) -> None:
         from envlock.env.shells import calling_shell, hook
 
         text = hook(wish.shell or calling_shell(), caller, variables, entrance.variables)
-        sys.stdout.buffer.write(os.fsencode(text))
-        sys.stdout.flush()
+        with open(1, "wb", closefd=False) as stdout:
+            stdout.write(os.fsencode(text))
         os._exit(0)
     if "PWD" in variables and os.path.realpath(variables["PWD"]) != os.getcwd():
         variables["PWD"] = os.getcwd()

@@ -3,13 +3,14 @@
 import importlib
 import io
 import os
+import signal
 from typing import NoReturn
 
 import click
 
 from envlock import __version__
 from envlock.base import report
-from envlock.cli.output import Terminal, fail, leave, say
+from envlock.cli.output import Signalled, Terminal, fail, leave, open_streams, say
 
 # Each command's module, and its line in the help.
 COMMANDS = {
@@ -17,6 +18,7 @@ COMMANDS = {
     "add": ("editing", "Add packages to the manifest, and relock."),
     "remove": ("editing", "Remove packages from the manifest, and relock."),
     "lock": ("locking", "Bring the lock up to date with the fewest changes."),
+    "trust": ("trusting", "Let this project use the variables, folders and pushes that it names."),
     "install": ("entering", "Make environments without entering them."),
     "run": ("entering", "Run a command in an environment."),
     "shell": ("entering", "Open a shell in an environment."),
@@ -76,16 +78,25 @@ def envlock(folder: str | None) -> None:
         os.chdir(folder)
 
 
+def _stop(number: int, frame: object) -> NoReturn:
+    signal.signal(number, lambda number, frame: None)  # A second one must not cut short the ending of children.
+    raise Signalled(number)
+
+
 def run(arguments: list[str]) -> NoReturn:
+    open_streams()
     report.listen(Terminal())
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _stop)
     try:
         status = envlock.main(arguments, "envlock", standalone_mode=False)
     except click.ClickException as error:
         error.show(shown := io.StringIO())
         say(shown.getvalue().rstrip())
         leave(error.exit_code)
-    except click.Abort:
-        fail(KeyboardInterrupt())
+    except click.Abort as abort:
+        fail(abort.__cause__ if isinstance(abort.__cause__, Signalled) else KeyboardInterrupt())
     except SystemExit as stop:
         leave(stop.code if isinstance(stop.code, int) else 0)
     except (Exception, KeyboardInterrupt) as error:

@@ -1,13 +1,14 @@
 """`import` and `export`."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
 import click
 
 from envlock import api
-from envlock.base.files import write_atomic
+from envlock.base.files import check_replaceable, write_atomic
 from envlock.cli import options
 from envlock.cli.output import plain_json, say
 from envlock.workspace import exporting
@@ -43,6 +44,8 @@ def export(
     with api.load(offline=offline) as workspace:
         if output and output.resolve() in (workspace.project.path, workspace.project.lock_path.resolve()):
             raise click.UsageError(f"{output} is the project's own file")
+        if output and str(output) != "-":
+            check_replaceable(output, f"in the {form} format", partial(exporting.has_format, form))
         folder = output.resolve().parent if output else Path.cwd()
         text, left_out = exporting.export(
             workspace, form, folder, environment, platform, options.mode_of(locked, frozen)

@@ -1,7 +1,9 @@
 """Writing to the terminal, and leaving."""
 
 import errno
+import io
 import os
+import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
@@ -21,6 +23,28 @@ _SYSTEM_HINTS = {
 }
 
 
+class Signalled(KeyboardInterrupt):
+    """It unwinds as Ctrl-C does."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def open_streams() -> None:
+    """Output is UTF-8 whatever the locale. A closed stream is reopened, or else the next file would take its place."""
+    for number, (name, flags) in enumerate(
+        {"stdin": os.O_RDONLY, "stdout": os.O_RDONLY, "stderr": os.O_WRONLY}.items()
+    ):
+        if getattr(sys, name) is None:
+            # Writing to stdout then fails, as it should.
+            if (opened := os.open(os.devnull, flags)) != number:
+                os.dup2(opened, number, inheritable=False)
+            setattr(sys, name, open(number, "w" if number else "r", closefd=False))  # noqa: SIM115
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and (stream.encoding, stream.errors) != ("utf-8", "backslashreplace"):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
 class Terminal(report.Listener):
     def __init__(self) -> None:
         self._said: set[str] = set()
@@ -33,6 +57,12 @@ class Terminal(report.Listener):
         if text not in self._said:
             self._said.add(text)
             say(f"warning: {text}")
+
+    def confirm(self, question: str) -> bool:
+        if not (sys.stdin.isatty() and sys.stderr.isatty()):
+            return False
+        say(f"{question} [y/N]")
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
 
     @contextmanager
     def progress(self, label: str, total: int) -> Iterator[report.Advance]:
@@ -60,9 +90,10 @@ def _write_line(descriptor: int, text: str) -> None:
 
 
 def say(text: str) -> None:
+    from envlock.net.secret import hidden
     from envlock.net.urls import without_secrets
 
-    _write_line(2, plain(without_secrets(text)))
+    _write_line(2, plain(hidden(without_secrets(text))))
 
 
 def show(text: str) -> None:
@@ -135,8 +166,14 @@ def leave(status: int) -> NoReturn:
 
 def fail(error: BaseException) -> NoReturn:
     """Explain a failure and leave. One that envlock did not foresee keeps its traceback."""
-    if isinstance(error, KeyboardInterrupt | BrokenPipeError):
-        leave(130 if isinstance(error, KeyboardInterrupt) else 141)
+    open_streams()
+    if isinstance(error, BrokenPipeError):
+        leave(141)
+    if isinstance(error, KeyboardInterrupt):
+        from envlock.cli.children import end_children
+
+        end_children()
+        leave(128 + (error.number if isinstance(error, Signalled) else signal.SIGINT))
     if isinstance(error, OSError):
         where = error.filename2 or error.filename
         message = f"{where}: {error.strerror}" if where else error.strerror or str(error)

@@ -9,8 +9,9 @@ from envlock.base.errors import EnvlockError, some
 from envlock.cli import options
 from envlock.cli.output import say, show, show_json, size_text
 from envlock.store.downloads import add_by_hand
-from envlock.store.gc import collect, disk_usage
-from envlock.store.roots import read_roots
+from envlock.store.gc import Rules, collect, disk_usage
+from envlock.store.gc_report import removable
+from envlock.store.roots import GRACE_DAYS, read_roots
 from envlock.store.site import Site
 from envlock.store.store import KINDS
 from envlock.store.verify import find_damage
@@ -28,7 +29,7 @@ def info(as_json: bool) -> None:
     with Site() as site:
         counts = {kind: len(site.store.objects(kind)) for kind in KINDS}
         size = disk_usage([site.store.top])
-        roots = sorted({os.fsdecode(root.link) for root in read_roots(site.store).values() if root})
+        roots = sorted({os.fsdecode(root.link) for root in read_roots(site.store).current.values()})
     if as_json:
         show_json({"path": str(site.store.folder), "bytes": size, **counts, "roots": roots})
         return
@@ -48,15 +49,28 @@ def add(files: tuple[Path, ...]) -> None:
 
 @store.command()
 @click.option("--added", is_flag=True, help="Also remove what `store add` and `unpack` brought and no project holds.")
+@click.option(
+    "--older-than",
+    "days",
+    default=GRACE_DAYS,
+    show_default=True,
+    type=click.FloatRange(0),
+    metavar="DAYS",
+    help="How long to keep earlier environments, build toolchains, and projects whose folder is away.",
+)
 @click.option("-n", "--dry-run", is_flag=True, help="List what would go, and remove nothing.")
-def gc(added: bool, dry_run: bool) -> None:
+def gc(added: bool, days: float, dry_run: bool) -> None:
     """Remove what no project and no running program uses."""
     with Site() as site:
-        collection = collect(site.store, dry_run, added)
-    for name in collection.objects if dry_run else ():
-        show(name)
-    verb = "would remove" if dry_run else "removed"
-    say(f"{verb} {len(collection.objects)} objects and any old scratch files, {size_text(collection.bytes)}")
+        if not dry_run:
+            collection = collect(site.store, Rules(days, added))
+            say(f"removed {len(collection.objects)} objects and any old scratch files, {size_text(collection.bytes)}")
+            return
+        rows, size = removable(site.store, Rules(days, added))
+    for row in rows:
+        holders = f", last used by {some(row.projects, 3)}" if row.projects else ""
+        show(f"{size_text(row.bytes):>9}  {row.what}{holders} ({row.name})")
+    say(f"would remove {len(rows)} objects and any old scratch files, {size_text(size)}")
 
 
 @store.command()
@@ -66,7 +80,7 @@ def verify(mend: bool, offline: bool) -> None:
     """Hash everything in the store, and exit 1 on damage that remains."""
     with Site(offline) as site:
         damage = find_damage(site.store)
-        roots = [root for root in read_roots(site.store).values() if root] if damage else []
+        roots = list(read_roots(site.store).current.values()) if damage else []
         for name, faults in damage.items():
             users = [os.fsdecode(root.link) for root in roots if name in root.objects]
             show(name + f" (used by {some(users)})" * bool(users) + f": {some(faults, 10)}")

@@ -8,11 +8,15 @@ from envlock.env.activation import bash
 from envlock.env.entrance import Entrance
 from envlock.env.tasks import jobs_for, variables_for
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from psutil import Process
+
 
 def run_task(
     entrance: Entrance, words: list[str], flags: list[str], caller: dict[str, str], activated: dict[str, str]
 ) -> None:
-    """Never returns. The last command takes this process's place, if nothing has to follow it."""
+    """Never returns."""
     jobs = jobs_for(entrance, words[0], words[1:])
     for job in jobs:
         variables = activated if job.environment else variables_for(entrance, job, caller, activated)
@@ -32,21 +36,55 @@ def run_task(
             tell(f"task {job.name}: {job.command}")
             script = f'shopt -s globstar 2>/dev/null; cd -- "$0" || exit; {job.command}'
             command = [bash(), "--norc", "-c", script, variables["PWD"]]
-        if job is jobs[-1] and not memory:
-            os.execve(command[0], command, variables)
-        if status := _wait_for(command, variables):
+        child = _Child(command, variables)
+        if status := child.wait():
             os._exit(status)
+        if child.ended_by:
+            os._exit(0 if job is jobs[-1] else 128 + child.ended_by)
         if memory:
             memory.passed()
     os._exit(0)
 
 
-def _wait_for(command: list[str], variables: dict[str, str]) -> int:
-    passed_on = (_signal.SIGTERM, _signal.SIGHUP, _signal.SIGUSR1, _signal.SIGUSR2)
-    process = os.posix_spawn(command[0], command, variables, setsigdef=[_signal.SIGINT])
-    _signal.signal(_signal.SIGINT, _signal.SIG_IGN)  # The terminal sends it to the command too.
-    for number in passed_on:
-        _signal.signal(number, lambda number, frame: os.kill(process, number))
-    status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
-    _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
-    return 128 - status if status < 0 else status
+class _Child:
+    """A task's command. A signal that would end envlock goes to all that the command started."""
+
+    def __init__(self, command: list[str], variables: dict[str, str]) -> None:
+        self.ended_by = 0
+        self._signalled: list[Process] = []
+        ending = [_signal.SIGTERM, _signal.SIGHUP, _signal.SIGINT, _signal.SIGQUIT]
+        ending = [number for number in ending if _signal.getsignal(number) != _signal.SIG_IGN]
+        passed_on = [_signal.SIGUSR1, _signal.SIGUSR2]
+        before = _signal.pthread_sigmask(_signal.SIG_BLOCK, ending + passed_on)
+        self._process = os.posix_spawn(command[0], command, variables, setsigmask=before)
+        for number in ending:
+            _signal.signal(number, self._end)
+        for number in passed_on:
+            _signal.signal(number, lambda number, frame: os.kill(self._process, number))
+        _signal.pthread_sigmask(_signal.SIG_SETMASK, before)
+
+    def _end(self, number: int, frame: object) -> None:
+        is_interrupt = number in (_signal.SIGINT, _signal.SIGQUIT)
+        if is_interrupt and _has_the_terminal():
+            return  # The terminal sent it to the command too, which may go on.
+        from envlock.cli.children import signal_children
+
+        self.ended_by, children = number, signal_children(number)
+        if not is_interrupt:  # A shell's background jobs ignore those, and would be waited for in vain.
+            self._signalled += children
+
+    def wait(self) -> int:
+        status = os.waitstatus_to_exitcode(os.waitpid(self._process, 0)[1])
+        if self._signalled:
+            from envlock.cli.children import wait_for_all
+
+            wait_for_all(self._signalled)
+        return 128 - status if status < 0 else status
+
+
+def _has_the_terminal() -> bool:
+    try:
+        with open("/dev/tty", "rb", buffering=0) as terminal:
+            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    except OSError:
+        return False

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 STATE_FOLDER = ".envlock"
+MARKER = ".gitignore"
 
 Template = list[tuple[str, str, str]]  # Text, then a variable's name and its default.
 
@@ -36,18 +37,28 @@ class Entrance:
     code: str  # A digest of the envlock that worked this out.
 
 
+def seal(root: str) -> bytes:
+    """What no repository or archive can set or foresee. Files that envlock reads back are written under it."""
+    try:
+        found = os.lstat(f"{root}/{STATE_FOLDER}/{MARKER}")
+    except OSError:
+        return os.urandom(16)
+    return b"%d %d " % (found.st_ino, found.st_ctime_ns)
+
+
 def _stamp_path(manifest: str, asked: str) -> str:
     return f"{os.path.dirname(manifest)}/{STATE_FOLDER}/stamps/for-{asked}"
 
 
 def write_stamp(manifest: str, asked: str, entrance: Entrance, record: inputs.Record, checked: bool) -> None:
     """`record` is all that was read to work out the entrance; `checked` says that the lock was found current."""
-    saved.Saved(_stamp_path(manifest, asked), (manifest, checked, vars(entrance)), record).write()
+    value = manifest, checked, vars(entrance)
+    saved.Saved(_stamp_path(manifest, asked), value, record, seal(os.path.dirname(manifest))).write()
 
 
 def stamped(manifest: str, asked: str, frozen: bool) -> Entrance | None:
     """The entrance from last time, if nothing that it came from has changed."""
-    stamp = None if "/" in asked else saved.load(_stamp_path(manifest, asked))
+    stamp = None if "/" in asked else saved.load(_stamp_path(manifest, asked), seal(os.path.dirname(manifest)))
     # The record names envlock's code, so once it holds, the value has this envlock's shape.
     if stamp is None or not stamp.holds():
         return None

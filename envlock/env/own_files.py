@@ -24,6 +24,11 @@ sys.meta_path.insert(0, Guard())
 """
 
 
+# A build's Pythons log what they read. This reaches those that ignore PYTHONPATH, as `python -I` does.
+_TRACE_HOOK = (
+    b"import os; 'ENVLOCK_TRACE_HOOK' in os.environ and "
+    b"eval(compile(open(os.environ['ENVLOCK_TRACE_HOOK']).read(), 'trace', 'exec'), {})\n"
+)
 _OWN_PREFIX = Path(__file__).parent / "scripts/own_prefix.py"
 
 
@@ -43,6 +48,7 @@ def link_own_files(old_pip: bool, target: Target) -> Placed:
     if python := target.python:
         linker.write(f"{python.stdlib}/EXTERNALLY-MANAGED", [f"[externally-managed]\nError={ADVICE}\n".encode()])
         _pin_prefix(linker, python.site_packages)
+        linker.write(f"{python.site_packages}/01_envlock_trace.pth", [_TRACE_HOOK])
         if old_pip:
             linker.write(f"{python.site_packages}/_envlock_guard.py", [_OLD_PIP_HOOK.encode()])
             linker.write(f"{python.site_packages}/_envlock_guard.pth", [b"import _envlock_guard\n"])

@@ -10,15 +10,17 @@ from pathlib import Path
 import msgspec
 
 from envlock import inputs
+from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
 from envlock.base.files import write_atomic
-from envlock.env.entrance import STATE_FOLDER, Entrance, Template
+from envlock.env.entrance import Entrance, Template
 from envlock.env.spec import Built
 from envlock.inputs import machine
 from envlock.project.model import Place, Project
 from envlock.project.tasks import homes
 from envlock.project.validation import VARIABLE
 from envlock.store.records import read_record
+from envlock.store.store import Store
 
 _REFERENCE = re.compile(r"\\(\$)|\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?::-([^}]*))?\})", re.ASCII)
 _NO_PIP = """#!/bin/sh
@@ -58,10 +60,10 @@ def activation_script(prefix: Path, seen_at: str) -> str:
     return "".join(f". {shlex.quote(script)}; set +aeu\n" for script in scripts)
 
 
-def entrance_for(project: Project, place: Place, prefix: Path) -> Entrance:
+def entrance_for(store: Store, project: Project, place: Place, prefix: Path) -> Entrance:
     activation = project.environments[place.environment].activations[place.platform]
     python = msgspec.json.decode(read_record(prefix).details, type=Built).python
-    launcher = _write_launchers(project.root / STATE_FOLDER / "bin")
+    launcher = _launcher(store)
     entrance = Entrance()
     entrance.name, entrance.root, entrance.prefix = place.environment, str(project.root), str(prefix)
     entrance.variables, entrance.package_scripts = package_activation(prefix)
@@ -107,19 +109,30 @@ def entrance_for(project: Project, place: Place, prefix: Path) -> Entrance:
     return entrance
 
 
-def _write_launchers(folder: Path) -> Path | None:
-    """An `envlock` that ignores the Python variables of whatever environment calls it."""
+def _launcher(store: Store) -> Path | None:
+    """An `envlock` that ignores the Python variables of whatever environment calls it.
+
+    Its folder goes on PATH, so it is never in the project, where a repository could add programs to it.
+    """
     python, package = machine.installation()
-    home = os.path.dirname(package)
-    start = f"import sys; sys.path.append({home!r}); from envlock.cli.fast import main; main()"
+    start = f"import sys; sys.path.append({os.path.dirname(package)!r}); from envlock.cli.fast import main; main()"
     launcher = f'#!/bin/sh\nexec {shlex.join([python, "-E", "-P", "-c", start])} "$@"\n'
     files = {"envlock": launcher, "pip": _NO_PIP, "pip3": _NO_PIP}
+    inner = f"launchers/{key_of(os.fsencode(python), os.fsencode(package), length=10)}"
+    if found := _with_files(store.path(inner), files):
+        return found
+    import platformdirs
+
+    with inputs.watching_variables():
+        own_cache = platformdirs.user_cache_path("envlock")
+    return _with_files(own_cache / inner, files)
+
+
+def _with_files(folder: Path, files: dict[str, str]) -> Path | None:
     with suppress(OSError):
         for name, text in files.items():
             if not os.access(folder / name, os.X_OK) or (folder / name).read_bytes() != os.fsencode(text):
                 write_atomic(folder / name, os.fsencode(text), mode=0o755)
-            inputs.entry(folder / name)
-        if not (folder.parent / ".gitignore").exists():
-            (folder.parent / ".gitignore").write_text("*\n")
+            inputs.digest(folder / name)
         return folder / "envlock"
     return None

@@ -54,6 +54,7 @@ def _options(site: Site, wanted: str, may_fetch: bool) -> Iterator[Bubblewrap | 
         present = spec and records.is_whole(site.store.path(spec.name), look_for_edits=False)
         if spec and (present or may_fetch or wanted != "auto" or not Landlock().works()):
             try:
+                site.build_environments.add(spec.name)
                 yield Bubblewrap(str(realise(site, spec) / "bin/bwrap"))
             except EnvlockError as error:
                 report.warn(f"cannot get bubblewrap: {error.message}")

@@ -2,7 +2,7 @@
 
 from envlock import inputs
 from envlock.env.activation import UNDO, deactivated, failure
-from envlock.env.entrance import STATE_FOLDER, Entrance
+from envlock.env.entrance import STATE_FOLDER, Entrance, seal
 from envlock.env.tasks import Job
 from envlock.inputs import saved
 from envlock.inputs.globs import matches
@@ -19,7 +19,7 @@ class TaskMemory:
         self._path = f"{entrance.root}/{STATE_FOLDER}/tasks/{name}"
         given = _given_variables(entrance, job, deactivated(caller), variables)
         self._identity = fingerprint((entrance.code, job.command, job.inputs, job.outputs, given))
-        self._last = saved.load(self._path)
+        self._last = saved.load(self._path, seal(entrance.root))
         self._record = inputs.Record()
         self._matched_all = True
 
@@ -28,13 +28,23 @@ class TaskMemory:
 
     def begin(self) -> None:
         """A run that fails, or is killed, leaves nothing to skip by."""
-        saved.discard(self._path)
+        if self._has_folder():
+            saved.discard(self._path)
         self._look_at(self._job.inputs)
 
     def passed(self) -> None:
         self._look_at(self._job.outputs)
-        if self._matched_all:
-            saved.Saved(self._path, self._identity, self._record).write()
+        if self._matched_all and self._has_folder():
+            saved.Saved(self._path, self._identity, self._record, seal(self._root)).write()
+
+    def _has_folder(self) -> bool:
+        from envlock.env.state import own_folder
+
+        try:
+            own_folder(self._root, "tasks")
+        except OSError:  # In another user's checkout, tasks just run each time.
+            return False
+        return True
 
     def _look_at(self, patterns: list[str]) -> None:
         if not patterns:

@@ -53,7 +53,7 @@ def address_of(site: Site, file: PypiFile, root: Path, trusting: bool = True) ->
     from envlock.index.pypi_pages import index_url, releases
 
     found = releases(site, index_url(site, file.location, root), file.name, file.kind == "links", trusting)
-    links = [link for release in found if release.version == file.version for link in release.links()]
+    links = [link for release in found or [] if release.version == file.version for link in release.links()]
     return next((link.url for link in links if link.filename == file.filename or link.sha256 == file.sha256), None)
 
 

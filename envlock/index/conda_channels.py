@@ -16,6 +16,7 @@ from envlock.base import workers
 from envlock.base.errors import EnvlockError
 from envlock.index.conda_records import Group, Record, group_records, parse_lines
 from envlock.index.documents import MAX_DOCUMENT_BYTES, document
+from envlock.net.client import refusal
 from envlock.net.transfer import FetchError, Reply
 from envlock.net.urls import channel_url, child_url, local_path
 from envlock.store.site import Site
@@ -75,6 +76,9 @@ class Subdir:
                     raise
         if refusals and (self.name == "noarch" or not refusals[-1].status):
             raise refusals[-1]
+        channel = self._url.removesuffix(f"{self.name}/")
+        if refusals and not self._site.client.forbids_what_it_lacks(channel):
+            raise refusal(refusals[-1], channel)
         return None
 
     def file_url(self, filename: str) -> str:

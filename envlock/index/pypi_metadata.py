@@ -78,11 +78,12 @@ def artifact_of(site: Site, link: Link) -> Artifact:
 
 def wheel_metadata(site: Site, link: Link) -> Metadata:
     artifact = artifact_of(site, link)
-    return remembered(site.store, Metadata, partial(_metadata_by_hash, site, link, artifact), artifact.id)
+    address = link.url.partition("?")[0]
+    return remembered(site.store, Metadata, partial(_stated_metadata, site, link, artifact), address, artifact.id)
 
 
-def _metadata_by_hash(site: Site, link: Link, artifact: Artifact, artifact_id: str) -> Metadata:
-    """The hash alone decides the answer. The rest says where to get it."""
+def _stated_metadata(site: Site, link: Link, artifact: Artifact, address: str, artifact_id: str) -> Metadata:
+    """The hash does not prove a part of a wheel, so what one server says is never taken for another's file."""
     try:
         return parse_metadata(_read(site, link, artifact))
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:

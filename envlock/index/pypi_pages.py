@@ -10,7 +10,7 @@ import msgspec
 
 from envlock.base.errors import EnvlockError
 from envlock.index.documents import document
-from envlock.net.client import PYPI_MIRRORED
+from envlock.net.client import PYPI_MIRRORED, refusal
 from envlock.net.transfer import FetchError, Reply
 from envlock.net.urls import child_url, local_path, location_url, without_secrets
 from envlock.project.pypi import DEFAULT_INDEX, project_name
@@ -76,8 +76,11 @@ def _default_index_url() -> str:
     return PYPI_SIMPLE_ENDPOINT.rstrip("/")
 
 
-def releases(site: Site, url: str, project: str, flat: bool, trusting: bool = False) -> list[Release]:
-    """Newest first. `flat` is for find-links; `trusting` takes a kept page without asking again."""
+def releases(site: Site, url: str, project: str, flat: bool, trusting: bool = False) -> list[Release] | None:
+    """Newest first, or None if the index does not know the name.
+
+    `flat` is for find-links; `trusting` takes a kept page without asking again.
+    """
     page = url if flat else child_url(url, project) + "/"
     for address in site.client.addresses(page)[:1]:
         if (folder := local_path(address)) and not folder.is_file():
@@ -85,23 +88,18 @@ def releases(site: Site, url: str, project: str, flat: bool, trusting: bool = Fa
             if flat or not (folder / "index.html").exists():
                 if not (folder if flat else folder.parent).is_dir():
                     raise EnvlockError(f"there is no folder {folder if flat else folder.parent}")
-                links = [Link(path.name, path.as_uri(), size=path.stat().st_size) for path in folder.glob("*")]
+                if not folder.is_dir():
+                    return None
+                links = [Link(path.name, path.as_uri(), size=path.stat().st_size) for path in folder.iterdir()]
                 return _grouped(links).get(project, [])
     try:
         return _decode_projects(document(site, page, "pypi-1", _convert, _ACCEPT, trusting)).get(project, [])
     except FetchError as error:
-        # Indexes on S3, such as PyTorch's, answer 403 for a project that they lack.
-        if flat or not (error.missing or (error.status == 403 and _is_open(site, url))):
+        if flat or not (error.missing or error.status == 403):
             raise
-        return []
-
-
-def _is_open(site: Site, url: str) -> bool:
-    try:
-        document(site, url + "/", "exists", lambda path, reply: [], _ACCEPT, immutable=True)
-    except FetchError:
-        return False
-    return True
+        if error.status == 403 and not site.client.forbids_what_it_lacks(url):
+            raise refusal(error, url) from None
+        return None
 
 
 def _convert(path: Path, reply: Reply) -> list[bytes]:

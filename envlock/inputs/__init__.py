@@ -7,7 +7,6 @@ they have to hash a file or ask git.
 from envlock.inputs.files import digest, entry, exists, is_file, is_folder, kind, link_target, listing, read, real_path
 from envlock.inputs.record import Record, Recording, carried, include, spoil
 from envlock.inputs.variables import (
-    expand_secrets,
     expand_user,
     expand_variables,
     passed_on,
@@ -23,7 +22,6 @@ __all__ = [
     "digest",
     "entry",
     "exists",
-    "expand_secrets",
     "expand_user",
     "expand_variables",
     "include",

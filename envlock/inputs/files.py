@@ -9,6 +9,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     AnyPath = str | os.PathLike[str]
 
+KEY_HEADING = b"envlock signing key"
+KEY_SIZES = range(118, 150)
+_ED25519 = b" PRIVATE KEY-----\nMC4CAQAwBQYDK2Vw"
 _CHUNK = 1 << 20
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 
@@ -80,19 +83,35 @@ def real_path(path: "AnyPath") -> str:
     return _real_path(os.fspath(path))
 
 
+def is_signing_key(data: bytes, is_private: bool = False) -> bool:
+    """Keys from envlock 0.1.0 have no heading, so only their mode tells them from a project's test data."""
+    return _ED25519 in data.replace(b"\r", b"") and (is_private or data.startswith(KEY_HEADING))
+
+
+@live
+def starts_as_a_key(path: str) -> bool:
+    with open(path, "rb") as file:
+        return is_signing_key(file.read(KEY_SIZES.stop), is_private=True)
+
+
 @of_path
 def _entry(path: str, follow: bool) -> tuple[str, bytes]:
     try:
-        found = _kind_of(os.stat(path, follow_symlinks=follow).st_mode)
+        facts = os.stat(path, follow_symlinks=follow)
+        found = _kind_of(facts.st_mode)
         if found == "link":
             return found, os.readlink(os.fsencode(path))
+        if found in ("file", "program") and facts.st_size in KEY_SIZES:
+            with open(path, "rb") as file:
+                if is_signing_key(file.read(), is_private=not facts.st_mode & 0o044):
+                    return "key", b""
         return found, file_digest(path) if found in ("file", "program") else b""
     except _ABSENT:
         return "", b""
 
 
 def entry(path: "AnyPath", follow: bool = False) -> tuple[str, bytes]:
-    """A path's kind, which here can also be "program" or "link", and its digest or its target."""
+    """A path's kind, which here can also be "program", "link" or "key", and its digest or its target."""
     return _entry(os.fspath(path), follow)
 
 

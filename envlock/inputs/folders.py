@@ -24,14 +24,14 @@ def _names(folder: str, root: str) -> dict[str, str]:
 def entries(folder: str, root: str) -> list[tuple[str, str, bytes]]:
     """Each file's path, kind and content, in order."""
     found = [(name, *entry(f"{folder}/{name}")) for name in sorted(_names(folder, root))]
-    return [each for each in found if each[1] in ("file", "program", "link")]
+    return [each for each in found if each[1] in ("file", "program", "link", "key")]
 
 
 @derived
 def single_entry(path: str) -> list[tuple[str, str, bytes]]:
     """The same for a source that is one file."""
     kind, content = entry(path, follow=True)
-    return [(path.rpartition("/")[2], kind, content)] if kind in ("file", "program") else []
+    return [(path.rpartition("/")[2], kind, content)] if kind in ("file", "program", "key") else []
 
 
 @derived

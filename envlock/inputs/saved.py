@@ -13,8 +13,9 @@ _CHECKSUM_BYTES = 8
 
 
 class Saved:
-    def __init__(self, path: str, value: "Any", record: Record) -> None:
-        self.path, self.value, self.record = path, value, record
+    def __init__(self, path: str, value: "Any", record: Record, seal: bytes = b"") -> None:
+        """It loads only under the same `seal`."""
+        self.path, self.value, self.record, self._seal = path, value, record, seal
 
     def holds(self) -> bool:
         """Renewed evidence is written back, so that a file that was only touched is hashed once."""
@@ -34,23 +35,23 @@ class Saved:
         try:
             os.makedirs(folder, exist_ok=True)
             with open(scratch, "xb") as file:
-                file.write(checksum(body) + body)
+                file.write(checksum(self._seal + body) + body)
             os.replace(scratch, self.path)
         except OSError:
             discard(scratch)
 
 
-def load(path: str) -> Saved | None:
+def load(path: str, seal: bytes = b"") -> Saved | None:
     try:
-        with open(path, "rb", buffering=0) as file:
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
             data = file.read()
         body = data[_CHECKSUM_BYTES:]
-        if data[:_CHECKSUM_BYTES] != checksum(body):
+        if data[:_CHECKSUM_BYTES] != checksum(seal + body):
             return None
         value, answers = marshal.loads(body)
     except (OSError, ValueError, EOFError, TypeError):
         return None
-    return Saved(path, value, Record(answers))
+    return Saved(path, value, Record(answers), seal)
 
 
 def discard(path: str) -> None:

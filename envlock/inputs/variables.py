@@ -25,13 +25,11 @@ def variables_like(start: str, end: str) -> dict[str, str]:
 
 
 def passed_on() -> dict[str, str]:
-    """All variables, unrecorded, for a program that runs afresh each time."""
+    """All variables, unrecorded: for a program that runs afresh each time, or for secrets.
+
+    A secret decides only whether pinned bytes can be had, and not even its hash should be written.
+    """
     return dict(os.environ)
-
-
-def expand_secrets(text: str) -> str:
-    """Unrecorded: a secret decides only whether pinned bytes can be had, and not even its hash should be written."""
-    return os.path.expandvars(text)
 
 
 class watching_variables:

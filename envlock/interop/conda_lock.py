@@ -44,6 +44,8 @@ def _models() -> Any:
 def _validated(data: dict[str, Any]) -> Any:
     try:
         return _models().Lockfile.model_validate(data)
+    except KeyError as error:  # conda-lock's checks of one field assume that the others are sound.
+        raise EnvlockError(f"a package has no valid {error.args[0]}") from None
     except ValueError as error:
         first = error.errors()[0]  # type: ignore[attr-defined]
         raise EnvlockError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None

@@ -16,10 +16,10 @@ from envlock.lockfile.lines import checked, split_filename, usual_build_number
 from envlock.lockfile.model import CondaFile, Pins, PypiFile, dependencies_first
 from envlock.lockfile.pypi_graph import edges, version_of
 from envlock.lockfile.soundness import satisfies
-from envlock.net.urls import channel_url, without_secrets
+from envlock.net.urls import channel_url, channel_without_secrets, without_secrets
 from envlock.project.pypi import DEFAULT_INDEX, project_name
 from envlock.project.requirements import direct
-from envlock.project.specs import spec_name, version_key
+from envlock.project.specs import channel_text, spec_name, version_key
 from envlock.resolve.renames import RENAMES
 
 _PYPI_LAYOUT = re.compile(r"/packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}/[^/]+$")
@@ -38,7 +38,7 @@ def _named_channels() -> str:
 
 def spelled_channel(url: str) -> str:
     """A channel by its name, where it has one."""
-    return url.removeprefix(_named_channels()) if without_secrets(url) == url else url
+    return url.removeprefix(_named_channels()) if channel_without_secrets(url) == url else url
 
 
 def conda_at(url: str, sha256: str | None, md5: str | None, **fields: object) -> CondaFile:
@@ -52,7 +52,7 @@ def conda_at(url: str, sha256: str | None, md5: str | None, **fields: object) ->
         name,
         version,
         build,
-        without_secrets(spelled_channel(channel) + "/").rstrip("/"),
+        channel_text(spelled_channel(channel)),
         subdir,
         filename,
         usual_build_number(build),
@@ -124,7 +124,7 @@ def from_lock(imported: Imported, conda: dict[Scope, list[CondaFile]], pypi: dic
             if version_key(lowest) > version_key(imported.system.get(key, usual)):
                 imported.system[key] = lowest
     used = [file.channel for files in conda.values() for file in files]
-    listed = [without_secrets(channel + "/").rstrip("/") for channel in imported.channels]
+    listed = [channel_text(channel) for channel in imported.channels]
     imported.channels += [channel for channel in dict.fromkeys(used) if channel not in listed]
     imported.platforms = sorted({platform for _, platform in conda.keys() | pypi.keys()})
 

@@ -12,7 +12,7 @@ from envlock.interop.foreign_pins import conda_at, git_at, pypi_at, with_conda_s
 from envlock.interop.imported import left_out, load_yaml
 from envlock.lockfile.lines import checked
 from envlock.lockfile.model import CondaFile, Lock, Pins, PypiFile
-from envlock.net.urls import channel_url, location_url
+from envlock.net.urls import channel_url, channel_without_secrets, location_url
 from envlock.project.model import Place, Project, Request
 from envlock.project.pypi import project_name
 from envlock.project.requirements import direct, requirement
@@ -56,14 +56,16 @@ class _PixiLock(msgspec.Struct):
 
 def read_pixi_lock(path: Path, project: Project) -> Lock:
     hint = "mend it, or move it away to lock afresh"
+    data = load_yaml(path)
     try:
-        document = msgspec.convert(load_yaml(path), _PixiLock, strict=False)
-    except msgspec.ValidationError as error:
-        raise EnvlockError(f"cannot keep the pins of {path}: {error}", hint) from None
+        return _pins_of(msgspec.convert(data, _PixiLock, strict=False), project)
+    except (EnvlockError, ValueError) as error:
+        raise EnvlockError(f"cannot keep the pins of {path}: {getattr(error, 'message', error)}", hint) from None
+
+
+def _pins_of(document: _PixiLock, project: Project) -> Lock:
     if document.version not in (6, 7):
-        raise EnvlockError(
-            f"cannot keep the pins of {path}: envlock reads versions 6 and 7, not {document.version}", hint
-        )
+        raise EnvlockError(f"envlock reads versions 6 and 7, not {document.version}")
     rows = {row.conda or row.pypi: row for row in document.packages}
     subdirs = {platform.name: platform.subdir for platform in document.platforms}
     lock = Lock()
@@ -83,8 +85,8 @@ def read_pixi_lock(path: Path, project: Project) -> Lock:
 
 def _conda(row: _Row, channels: dict[str, str], root: Path, place: Place) -> CondaFile | None:
     url = location_url(row.conda or "", root)
-    if not (channel := channels.get(url.rsplit("/", 2)[0])):
-        left_out("pixi.lock", url, f"it is not from a channel of {place.environment}")
+    if not (channel := channels.get(channel_without_secrets(url.rsplit("/", 2)[0]))):
+        left_out("pixi.lock", channel_without_secrets(url), f"it is not from a channel of {place.environment}")
         return None
     copied = ("name", "version", "build", "build_number", "size", "license", "depends", "constrains")
     fields = {field: getattr(row, field) for field in copied} | {

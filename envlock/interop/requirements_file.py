@@ -151,6 +151,18 @@ class RequirementsReader:
         return f"{name}{(named and named[2]) or extras} @ {place}" + f" ; {marker}" * bool(marker)
 
 
+def is_requirements(text: str) -> bool:
+    """Whether each line is an option, a path, an address or a requirement."""
+    for _, raw in _joined(text):
+        line = re.split(r"(?:^|\s)#|\s--[a-z]", raw)[0].strip()
+        if line and not re.match(r"--?[a-z]|\.{0,2}/\w|\.\.?$|[\w+]+://", line):
+            try:
+                requirement(line)
+            except EnvlockError:
+                return False
+    return True
+
+
 def _name_in(folder: Path) -> str:
     if (path := folder / "pyproject.toml").is_file():
         project = parse_toml(read_text(path), str(path)).get("project")

@@ -4,14 +4,16 @@ import threading
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
+from urllib.parse import urlsplit
 
 from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.base.settings import Settings
+from envlock.base.trust import Trust
 from envlock.inputs.record import trusted_signature
 from envlock.net.credentials import Credentials, is_under
 from envlock.net.transfer import FetchError, Reply, Transfer
-from envlock.net.urls import channel_url, local_path, location_url
+from envlock.net.urls import channel_url, channel_without_secrets, local_path, location_url
 
 if TYPE_CHECKING:
     from envlock.net.http import Http
@@ -22,23 +24,33 @@ PYPI_MIRRORED = "mirror://pypi"  # Stands for the default index where settings r
 
 class Client:
     def __init__(
-        self, settings: Settings, offline: bool = False, spelled: Iterable[str] = (), slowest: int = 1024
+        self, settings: Settings, trust: Trust, offline: bool = False, spelled: Iterable[str] = (), slowest: int = 1024
     ) -> None:
         self.settings = settings
         self.offline = offline
         self._slowest = slowest  # Bytes a second.
-        self.credentials = Credentials(settings.tokens)
+        self.credentials = Credentials(settings.tokens, trust)
+        self.forbidding = list(settings.network.forbidden_means_missing)
         for url in spelled:
             self.credentials.learn_in(url)
         self._mirrors = {
             (PYPI_MIRRORED if origin == "pypi" else channel_url(origin, _home())): [
-                location_url(self.credentials.learn(mirror), _home())
-                for mirror in ([mirrors] if isinstance(mirrors, str) else mirrors)
+                self._mirror_url(origin, mirror) for mirror in ([mirrors] if isinstance(mirrors, str) else mirrors)
             ]
             for origin, mirrors in settings.mirrors.items()
         }
         self._http: Http | None = None
         self._opening = threading.Lock()
+
+    def _mirror_url(self, origin: str, mirror: str) -> str:
+        clean = self.credentials.learn(mirror, own=True)
+        return location_url(clean if origin == "pypi" or "://" in origin else channel_without_secrets(clean), _home())
+
+    def forbids_what_it_lacks(self, url: str) -> bool:
+        """Whether 403 from this index or channel means "not here", as on S3. Otherwise it is a refusal."""
+        is_pytorchs = f".{urlsplit(url).hostname}".endswith(".pytorch.org")
+        marked = (channel_without_secrets(each).rstrip("/") for each in self.forbidding)
+        return is_pytorchs or any(is_under(url, each) for each in marked)
 
     def addresses(self, url: str) -> list[str]:
         """Where to ask for `url`, in order."""
@@ -87,6 +99,15 @@ class Client:
         if self._http:
             self._http.close()
             self._http = None
+
+
+def refusal(error: FetchError, url: str) -> FetchError:
+    """A private package must not be taken from the next index because its own refused."""
+    mark = f'forbidden-means-missing = ["{url.rstrip("/")}"]'
+    hint = (
+        f"{error.hint}\nif it answers so for what it lacks, add {mark} to [workspace], or to [network] in your settings"
+    )
+    return FetchError(error.message, hint.strip(), error.status)
 
 
 def _home() -> Path:

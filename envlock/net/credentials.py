@@ -2,76 +2,149 @@
 
 import base64
 import netrc
+import os
 import re
+from collections.abc import Callable
 from functools import cached_property
-from urllib.parse import unquote, urlsplit
+from typing import NamedTuple
+from urllib.parse import quote, unquote, urlsplit
 
 from envlock import inputs
 from envlock.base.errors import EnvlockError
-from envlock.net.urls import without_secrets
+from envlock.base.trust import Trust, UseOfVariables
+from envlock.net.secret import Secret
+from envlock.net.urls import USERINFO, channel_without_secrets, without_secrets
+
+_VARIABLE = re.compile(r"\$(\w+|\{[^}]*\})", re.ASCII)
 
 
 def is_under(url: str, prefix: str) -> bool:
     return url == prefix or url.startswith((f"{prefix}/", f"{prefix}?"))
 
 
+def variables_in(text: str) -> tuple[str, ...]:
+    return tuple(sorted({name.strip("{}") for name in _VARIABLE.findall(text)}))
+
+
+def addresses_in(text: str) -> list[str]:
+    """Those within a requirement or a channel's spec, each with its secrets."""
+    found = []
+    for start in re.finditer(r"(git\+)?(https?://)", text):
+        userinfo = USERINFO.match(text, start.end())
+        login = userinfo[0] if userinfo else ""
+        rest = re.split(r"[\s#]|::(?![\w:]*\])", text[start.end() + len(login) :], maxsplit=1)[0]
+        host, slash, path = rest.partition("/")
+        found.append(start[2] + login + host + slash + (path.partition("@")[0] if start[1] else path))
+    return found
+
+
+def use_of_variables(url: str) -> UseOfVariables | None:
+    """What a project asks for by spelling this address."""
+    names = variables_in(url)
+    return UseOfVariables(names, channel_without_secrets(url).rstrip("/")) if names else None
+
+
+def _filled(template: str, for_text: Callable[[str], str], for_value: Callable[[str], str]) -> str:
+    """Each part is converted by itself, so that a variable's value is never read as part of an address."""
+    variables = inputs.passed_on()
+    parts = _VARIABLE.split(template)
+    for number, part in enumerate(parts):
+        value = variables.get(part.strip("{}")) if number % 2 else None
+        parts[number] = for_value(value) if value is not None else for_text(f"${part}" if number % 2 else part)
+    return "".join(parts)
+
+
+class _Spelling(NamedTuple):
+    """An address as it was written, taken apart before any variable is filled in."""
+
+    address: Secret | None  # Where it has a token in its path or query.
+    login: Secret | None
+    asks: UseOfVariables | None
+
+
 class Credentials:
-    def __init__(self, tokens: dict[str, str]) -> None:
+    def __init__(self, tokens: dict[str, str], trust: Trust) -> None:
         self._tokens = {
-            (place if "://" in place else f"https://{place}").rstrip("/"): token for place, token in tokens.items()
+            (place if "://" in place else f"https://{place}").rstrip("/"): Secret(token)
+            for place, token in tokens.items()
         }
-        self._spelled: dict[str, str] = {}
+        self._trust = trust
+        self._spelled: dict[str, _Spelling] = {}
 
-    def learn(self, url: str) -> str:
-        """Remember the secrets that `url` spells, and give it back without them."""
+    def learn(self, url: str, own: bool = False) -> str:
+        """Remember the secrets that `url` spells, and give it back without them.
+
+        Unless it is the user's `own`, its variables are filled in only once the project is trusted with them.
+        """
         url = url.rstrip("/")
-        clean = without_secrets(url)
-        if clean != url:
-            self._spelled[clean] = inputs.expand_secrets(url)
-        return clean
+        if channel_without_secrets(url) != url:
+            userinfo = USERINFO.search(url)
+            login = Secret(userinfo[0].removesuffix("@")) if userinfo else None
+            bare, asks = USERINFO.sub("", url, 1), None if own else use_of_variables(url)
+            for clean in {without_secrets(url), channel_without_secrets(url)} - {url}:
+                self._spelled[clean] = _Spelling(None if bare == clean else Secret(bare), login, asks)
+        return without_secrets(url)
 
-    def learn_in(self, text: str) -> str:
+    def learn_in(self, text: str, own: bool = False) -> str:
         """The same for the addresses within a requirement."""
-        for url in re.findall(r"https?://[^\s#]+", text):
-            url = url.partition("::")[0]
-            scheme, host, path = re.split(r"(?<=//)([^/]*)", url, maxsplit=1)
-            self.learn(scheme + host + (path.partition("@")[0] if f"git+{url}" in text else path))
+        for url in addresses_in(text):
+            self.learn(url, own)
         return without_secrets(text)
 
-    def spelled(self, url: str) -> str:
-        """`url` with the secrets that were taken from it."""
-        for clean in sorted(self._spelled, key=len, reverse=True):
-            if is_under(url, clean):
-                base, mark, query = self._spelled[clean].partition("?")
-                return self._spelled[clean] if url == clean else base + url[len(clean) :] + mark + query
-        return url
-
-    def apply(self, url: str) -> tuple[str, dict[str, str]]:
-        """The address to ask for, and the headers to send with it."""
-        parts = urlsplit(self.spelled(url))
-        address = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-        if parts.username is None:
-            for place in sorted(self._tokens, key=len, reverse=True):
-                if is_under(url, place):
-                    return address, {"Authorization": f"Bearer {self._token(place)}"}
+    def _secrets_for(self, url: str) -> tuple[Secret | None, Secret | None]:
+        """The address to ask for in its place, if that holds a token, and the Authorization header to send."""
+        spelled = dict(self._spelled)
+        nearest = max((clean for clean in spelled if is_under(url, clean)), key=len, default=None)
+        address = self._with_token(url, nearest, spelled[nearest]) if nearest else None
+        if nearest and spelled[nearest].login:
+            return address, self._basic(spelled[nearest])
+        if place := max((place for place in self._tokens if is_under(url, place)), key=len, default=None):
+            return address, self._bearer(place)
         # An index keeps its files beside its pages, so a password holds for its whole origin.
-        for known in (parts, *map(urlsplit, self._spelled.values())):
-            same = (known.scheme, known.hostname, known.port) == (parts.scheme, parts.hostname, parts.port)
-            if same and known.username is not None:
-                return address, _basic(unquote(known.username), unquote(known.password or ""))
-        if self._netrc and (entry := self._netrc.authenticators(parts.hostname or "")):
-            return address, _basic(entry[0], entry[2])
-        return address, {}
+        for clean, spelling in spelled.items():
+            if spelling.login and _origin(clean) == _origin(url):
+                return address, self._basic(spelling)
+        if self._netrc and (entry := self._netrc.authenticators(urlsplit(url).hostname or "")):
+            return address, _basic_header(entry[0], Secret(entry[2]))
+        return address, None
 
-    def _token(self, place: str) -> str:
-        token = inputs.expand_secrets(self._tokens[place]).strip()
+    def _with_token(self, url: str, clean: str, spelling: _Spelling) -> Secret | None:
+        if spelling.address is None:
+            return None
+        self._trust.require(spelling.asks)
+
+        def for_this_url(template: str) -> str:
+            filled = _filled(template, str, lambda value: quote(Secret(value).reveal(), safe=""))
+            base, mark, query = filled.partition("?")
+            return filled if url == clean else base + url[len(clean) :] + mark + query
+
+        return spelling.address.changed(for_this_url)
+
+    def _basic(self, spelling: _Spelling) -> Secret:
+        self._trust.require(spelling.asks)
+        assert spelling.login is not None
+
+        def header(login: str) -> str:
+            user, _, password = login.partition(":")
+            return _basic_header(_filled(user, unquote, str), Secret(_filled(password, unquote, str))).reveal()
+
+        return spelling.login.changed(header)
+
+    def _bearer(self, place: str) -> Secret:
+        token = self._tokens[place].changed(lambda template: _filled(template, str, str).strip()).reveal()
         if not (token.isascii() and token.isprintable()):
             raise EnvlockError(f"the token for {place} holds characters that a header cannot")
-        return token
+        return Secret(f"Bearer {token}")
+
+    def request(self, url: str) -> tuple[str, dict[str, str]]:
+        """The address and headers as they go out. Nothing else may be done with them."""
+        address, authorization = self._secrets_for(url)
+        return address.reveal() if address else url, {"Authorization": authorization.reveal()} if authorization else {}
 
     @cached_property
     def _netrc(self) -> netrc.netrc | None:
-        path = _netrc_path()
+        with inputs.Recording(apart=True):  # It holds only secrets.
+            path = inputs.variable("NETRC") or inputs.expand_user("~/.netrc")
         try:
             return netrc.netrc(path)
         except OSError:
@@ -81,10 +154,29 @@ class Credentials:
             raise EnvlockError(f"{path}:{error.lineno}: this is not netrc syntax") from None
 
 
-def _netrc_path() -> str:
-    with inputs.Recording(apart=True):  # It holds only secrets.
-        return inputs.variable("NETRC") or inputs.expand_user("~/.netrc")
+def _origin(url: str) -> tuple[str, str]:
+    scheme, _, rest = url.partition("://")
+    return scheme, re.split("[/?#]", rest, maxsplit=1)[0].lower()
 
 
-def _basic(user: str, password: str) -> dict[str, str]:
-    return {"Authorization": "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()}
+def _basic_header(user: str, password: Secret) -> Secret:
+    return Secret("Basic " + base64.b64encode(os.fsencode(f"{user}:{password.reveal()}")).decode())
+
+
+def fill_address(template: str) -> str:
+    """A cache's address can be made of variables. Those in its secrets stay as they are, for `learn`."""
+    userinfo = USERINFO.search(template)
+    if userinfo is None:
+        return _filled(template, str, str)
+    return _filled(template[: userinfo.start()], str, str) + userinfo[0] + _filled(template[userinfo.end() :], str, str)
+
+
+def spells_a_secret(url: str) -> bool:
+    """Whether an address holds a secret's own text, and not just the name of a variable."""
+    userinfo = USERINFO.search(url)
+    if userinfo:
+        user, _, password = userinfo[0].removesuffix("@").partition(":")
+        if _VARIABLE.sub("", password.removeprefix("x-oauth-basic") or user):
+            return True
+    bare = USERINFO.sub("", url, 1)
+    return without_secrets(bare) != bare and not variables_in(bare)

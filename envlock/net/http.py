@@ -15,6 +15,8 @@ from envlock import __version__, inputs
 from envlock.base.errors import EnvlockError
 from envlock.base.settings import Network
 from envlock.net.credentials import Credentials
+from envlock.net.deadline import Pace, TooSlow
+from envlock.net.secret import hidden
 from envlock.net.transfer import FetchError, Reply, Transfer
 from envlock.net.urls import without_secrets
 
@@ -51,26 +53,33 @@ class Http:
             raise EnvlockError(f"cannot use the proxy: {error}", "check https_proxy and all_proxy") from None
 
     def get(self, url: str, transfer: Transfer) -> Reply:
-        def attempt() -> Reply:
-            address, headers = self._credentials.apply(url)
-            headers |= transfer.headers
+        address, signed = self._credentials.request(url)
+
+        def exchange(pace: Pace) -> Reply:
+            headers = signed | dict(transfer.headers)
             if transfer.resume:
                 headers["Accept-Encoding"] = "identity"
                 if transfer.size:
                     headers["Range"] = f"bytes={transfer.size}-"
             with self._client.stream("GET", address, headers=headers) as response:
-                self._receive(url, response, transfer)
+                pace.start_afresh()
+                _receive(url, response, transfer, pace)
                 final = without_secrets(str(response.url)) if response.history else url
                 return Reply(response.status_code, final, response.headers)
+
+        def attempt() -> Reply:
+            pace = Pace(self._network.timeout, self._slowest)
+            return pace.run(lambda: exchange(pace))
 
         return self._retrying("fetch", url, attempt, lambda: transfer.size * transfer.resume)
 
     def send(self, method: str, url: str, body: Path | None = None) -> Reply:
         """A request whose answer has no body worth reading. 404 is an answer, and no failure."""
+        address, headers = self._credentials.request(url)
+        headers["Accept-Encoding"] = "identity"
+        seconds = _UPLOAD_SECONDS + body.stat().st_size / self._slowest if body else self._network.timeout
 
-        def attempt() -> Reply:
-            address, headers = self._credentials.apply(url)
-            headers["Accept-Encoding"] = "identity"
+        def exchange() -> Reply:
             timeout = httpx.Timeout(
                 self._network.timeout, pool=None, **({"read": _UPLOAD_SECONDS, "write": 60} if body else {})
             )
@@ -83,7 +92,7 @@ class Http:
                         response.read()  # Keeps the connection.
             return Reply(response.status_code, url, response.headers)
 
-        return self._retrying("reach", url, attempt, lambda: 0)
+        return self._retrying("reach", url, lambda: Pace(seconds).run(exchange), lambda: 0)
 
     def _retrying(self, verb: str, url: str, attempt: Callable[[], Reply], progress: Callable[[], int]) -> Reply:
         failures, furthest = 0, progress()
@@ -100,39 +109,39 @@ class Http:
                 back_off = 0.1 * 2**failures * random.uniform(1, 1.5)
                 time.sleep(min(max(retry.wait, back_off), self._network.timeout))
 
-    def _receive(self, url: str, response: httpx.Response, transfer: Transfer) -> None:
-        status = response.status_code
-        if status == 304:
-            return
-        if transfer.resume and transfer.size and status in (206, 416):
-            if not response.headers.get("content-range", "").startswith(f"bytes {transfer.size}-"):
-                transfer.restart()
-                raise _Retry("the server resumed at the wrong place")
-        else:
-            _check_status(url, response)
-            transfer.restart()
-        window_start, window_size = time.monotonic(), transfer.size
-        for chunk in response.iter_raw() if transfer.resume else response.iter_bytes():
-            transfer.write(chunk, url)
-            if (spent := time.monotonic() - window_start) > self._network.timeout:
-                if transfer.size - window_size < spent * self._slowest:
-                    raise _Retry("the server sends almost nothing")
-                window_start, window_size = time.monotonic(), transfer.size
-
     def close(self) -> None:
         self._client.close()
+
+
+def _receive(url: str, response: httpx.Response, transfer: Transfer, pace: Pace) -> None:
+    status = response.status_code
+    if status == 304:
+        return
+    resumes = transfer.resume and transfer.size and status in (206, 416)
+    if not resumes:
+        _check_status(url, response)
+    if not (resumes and response.headers.get("content-range", "").startswith(f"bytes {transfer.size}-")):
+        with pace.gaining(0):
+            transfer.restart()
+        if resumes:
+            raise _Retry("the server resumed at the wrong place")
+    for chunk in response.iter_raw() if transfer.resume else response.iter_bytes():
+        with pace.gaining(len(chunk)):
+            transfer.write(chunk, url)
 
 
 def _explaining(verb: str, url: str, attempt: Callable[[], Reply]) -> Reply:
     try:
         return attempt()
+    except TooSlow:
+        raise _Retry("the server sends almost nothing") from None
     except (httpx.InvalidURL, httpx.UnsupportedProtocol, httpx.TooManyRedirects, ValueError) as error:
         raise FetchError(f"cannot {verb} {url}: {type(error).__name__}", "check the address") from None
     except httpx.HTTPError as error:
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             hint = "add its authority to the system's certificates, or name a bundle in SSL_CERT_FILE"
             raise FetchError(f"cannot {verb} {url}: its certificate is not trusted", hint) from None
-        raise _Retry(without_secrets(str(error)) or type(error).__name__) from None
+        raise _Retry(hidden(without_secrets(str(error))) or type(error).__name__) from None
 
 
 def _check_status(url: str, response: httpx.Response, verb: str = "fetch") -> None:

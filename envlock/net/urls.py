@@ -8,9 +8,12 @@ from urllib.parse import quote, unquote, urlsplit
 from envlock import inputs
 from envlock.base.errors import EnvlockError
 
-# The user `git` of an ssh address is no secret, and is needed to connect.
-_USERINFO = re.compile(r"(?<=://)(?!git@)[^/\s]*@")
+# The user `git` of an ssh address is no secret, and is needed to connect. A password that was not
+# percent-encoded can hold a slash: what follows a colon is one, unless it is a port.
+USERINFO = re.compile(r"(?<=://)(?!git@)(?:[^/\s@:\[]*:(?!\d+(?:[/?#\s]|$))[^\s@]{0,2000}@(?:[^/\s]*@)?|[^/\s]*@)")
 _CONDA_TOKEN = re.compile(r"(https?://[^/\s]+(?:/conda)?)/t/[^/\s]+(?=/)")
+# In a channel's address it can be anywhere. In others, such as .../source/t/tqdm/..., that would be a plain folder.
+_CHANNEL_TOKEN = re.compile(r"^(https?://\S+?)/t/[^/\s]+(?=/|$)")
 _SECRET_PARAMETER = re.compile(
     r"(?<=[?&])[\w.-]*(?:token|key|sig|signature|password|secret|credential|auth)=[^&#\s]*&?", re.IGNORECASE
 )
@@ -21,8 +24,12 @@ def without_secrets(text: str) -> str:
     """Any text, less the passwords and tokens of the addresses in it."""
     if "://" not in text:
         return text
-    text = _SECRET_PARAMETER.sub("", _CONDA_TOKEN.sub(r"\1", _USERINFO.sub("", text)))
+    text = _SECRET_PARAMETER.sub("", _CONDA_TOKEN.sub(r"\1", USERINFO.sub("", text)))
     return _DANGLING.sub(lambda match: match[1] + (match[2] or ""), text)
+
+
+def channel_without_secrets(channel: str) -> str:
+    return _CHANNEL_TOKEN.sub(r"\1", without_secrets(channel))
 
 
 def is_folder(location: str) -> bool:

@@ -12,7 +12,7 @@ from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.base.files import read_text
 from envlock.base.schema import convert, parse_toml
 from envlock.inputs.discovery import entered_manifest, find_manifest
-from envlock.net.urls import without_secrets
+from envlock.net.urls import channel_without_secrets
 from envlock.project import matrix, schema
 from envlock.project.build_recipes import OWN_PROJECT, Named, build_recipes, wheel_recipes, with_output_needs
 from envlock.project.builds import BuildMatrix, check_references
@@ -82,7 +82,7 @@ def parse_project(path: Path, text: str) -> Project:
         if not environments:
             raise EnvlockError("none of the platforms has the matrix's GPUs", "add cpu = true, or linux-64")
     tooling = {name: each for name, each in every.items() if ":" in name}
-    secret_urls = [text for text in _strings(document) if without_secrets(text) != text]
+    secret_urls = [text for text in _strings(document) if channel_without_secrets(text) != text]
     is_pixis = path.name == "pixi.toml" or "pixi" in keys
     project = Project(
         path,

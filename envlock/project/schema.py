@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import field
 
 from envlock.base.schema import Table
-from envlock.base.settings import CacheTable
+from envlock.base.settings import ManifestCache
 from envlock.project.build_schema import OutputTable, SourceTable, Toolchain
 
 ChannelPriority = Literal["strict", "disabled"]
@@ -206,6 +206,7 @@ class Workspace(Table, frozen=True):
     build_variants: Any = None
     build_variants_files: Any = None
     lockfile: str = "envlock.lock"
+    forbidden_means_missing: list[str] = []
     name: str | None = None
     version: str | None = None
     description: str | None = None
@@ -249,6 +250,6 @@ class Manifest(Shared, frozen=True):
     toolchains: dict[str, Toolchain] = {}
     steps: dict[str, StepTable] = {}
     outputs: dict[str, OutputTable] = {}
-    caches: dict[str, CacheTable] = {}
+    caches: dict[str, ManifestCache] = {}
     package: Any = None
     tool: dict[str, Any] = {}

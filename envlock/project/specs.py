@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 
 from envlock.base.errors import EnvlockError
-from envlock.net.urls import without_secrets
+from envlock.net.urls import channel_without_secrets
 from envlock.project.schema import CondaSpec
 
 NAME = re.compile(r"[A-Za-z0-9_][\w.+-]*", re.ASCII)
@@ -26,7 +26,7 @@ def spec_text(name: str, spec: str | CondaSpec) -> str:
 
 
 def channel_text(channel: str) -> str:
-    return without_secrets(channel.strip()).rstrip("/")
+    return channel_without_secrets(channel.strip()).rstrip("/")
 
 
 def split_channel(spec: str) -> tuple[str, str]:

@@ -12,7 +12,7 @@ from envlock.lockfile.freshness import stale_places
 from envlock.lockfile.model import Lock, Pins
 from envlock.lockfile.soundness import trimmed
 from envlock.project.model import Place, Request
-from envlock.project.pypi import project_name
+from envlock.project.pypi import DEFAULT_INDEX, project_name
 from envlock.project.specs import version_key
 from envlock.resolve.conda_conflicts import Conflict
 from envlock.resolve.harmony import harmonise
@@ -82,12 +82,19 @@ def _united(requests: Sequence[Request]) -> Request:
         pypi=tuple(sorted({text for request in requests for text in request.pypi})),
         pypi_rules=msgspec.structs.replace(
             rules[0],
-            indexes=max((each.indexes for each in rules), key=len),
+            indexes=_united_indexes([each.indexes for each in rules]),
             find_links=tuple(dict.fromkeys(link for each in rules for link in each.find_links)),
             index_of={name: index for each in rules for name, index in each.index_of.items()},
         ),
         system=system,
     )
+
+
+def _united_indexes(lists: list[tuple[str, ...]]) -> tuple[str, ...]:
+    """Each member's extra indexes come before any main one, and the public index comes last."""
+    ordered = [*(index for each in lists for index in each[:-1]), *(index for each in lists for index in each[-1:])]
+    mains = {index for each in lists for index in each[-1:]}
+    return tuple(sorted(dict.fromkeys(ordered), key=lambda index: index == DEFAULT_INDEX and index in mains))
 
 
 def _for_each(work: Callable[[Group], dict[Place, Pins]], groups: list[Group]) -> dict[Place, Pins]:

@@ -64,19 +64,22 @@ class PypiCatalog:
         return self.once(key, lambda: self._offers(project, rules, own))
 
     def _offers(self, project: str, rules: PypiRules, own: str | None) -> list[Offer]:
-        pages = [self._page(project, "links", location) for location in ([] if own else rules.find_links)]
+        pages = [self._page(project, "links", location) or [] for location in ([] if own else rules.find_links)]
         for index in [own] if own else rules.indexes:
-            pages.append(self._page(project, "index", index))
-            if pages[-1] and not rules.merge_indexes:
+            page = self._page(project, "index", index)
+            pages.append(page or [])
+            # A page with no usable file still owns its name: it may be all that a refusal shows.
+            if page is not None and not rules.merge_indexes:
                 break
         if len(pages := [page for page in pages if page]) == 1:
             return pages[0]
         merged = [offer for page in pages for offer in page]
         return sorted(merged, key=lambda offer: version_of(offer.release.version) or 0, reverse=True)
 
-    def _page(self, project: str, kind: PypiKind, location: str) -> list[Offer]:
+    def _page(self, project: str, kind: PypiKind, location: str) -> list[Offer] | None:
         url = self.once(("url", location), lambda: index_url(self.site, location, self._root))
-        return [Offer(release, kind, location) for release in releases(self.site, url, project, kind == "links")]
+        found = releases(self.site, url, project, kind == "links")
+        return None if found is None else [Offer(release, kind, location) for release in found]
 
     def metadata(self, link: Link) -> Metadata:
         return self.once(link.sha256 or link.url, lambda: wheel_metadata(self.site, link))

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
@@ -37,8 +38,11 @@ class Unconfined:
 
 
 def run(sandbox: Sandbox, jail: Jail, command: list[str], log: IO[bytes]) -> int:
+    words = sandbox.wrap(jail, command)
+    if sys.platform == "linux" and not sandbox.fixes_paths:
+        words = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")), str(os.getpid()), *words]
     process = subprocess.Popen(
-        sandbox.wrap(jail, command),
+        words,
         cwd="/" if sandbox.fixes_paths else jail.folder,
         env=jail.variables,
         stdin=subprocess.DEVNULL,
@@ -62,7 +66,7 @@ def end_all() -> None:
 
 def _end(group: int) -> None:
     with suppress(OSError):
-        os.killpg(group, signal.SIGKILL)
+        os.killpg(group, signal.SIGTERM if sys.platform == "linux" else signal.SIGKILL)  # Its leader ends the rest.
 
 
 def gpu_devices() -> list[str]:

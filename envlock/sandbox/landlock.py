@@ -14,8 +14,12 @@ _CREATE, _ADD_RULE, _RESTRICT = 444, 445, 446
 _READ = 0b1101  # Execute, read a file, read a folder.
 _ON_FILES = 0b1100_0000_0000_0111  # The rights that a rule on a single file may name.
 _RIGHTS_BY_ABI = {2: 14, 3: 15, 4: 15}  # Later versions have 16.
-# Each processor's audit id, and its number for socket().
-_SOCKET_CALL = {"x86_64": (0xC000003E, 41), "aarch64": (0xC00000B7, 198), "ppc64le": (0xC0000015, 326)}
+# Each processor's audit id, and its numbers for socket(), add_key(), request_key() and keyctl().
+_REFUSED_CALLS = {
+    "x86_64": (0xC000003E, (41, 248, 249, 250)),
+    "aarch64": (0xC00000B7, (198, 217, 218, 219)),
+    "ppc64le": (0xC0000015, (326, 269, 270, 271)),
+}
 _IO_URING_SETUP = 425
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/bin/sh", "/bin/bash", "/usr/bin/env", "/proc", "/sys/devices")
 _ETC = ("/etc/ld.so.cache", "/etc/passwd", "/etc/group", "/etc/nsswitch.conf")
@@ -31,14 +35,17 @@ class Landlock:
 
     def works(self) -> bool:
         # Under version 1 a file cannot move between folders, which builds need.
-        return sys.platform == "linux" and os.uname().machine in _SOCKET_CALL and _abi() >= 2
+        return sys.platform == "linux" and os.uname().machine in _REFUSED_CALLS and _abi() >= 2
 
     def wrap(self, jail: "Jail", command: list[str]) -> list[str]:
         from envlock.sandbox.bubblewrap import HOST_FOLDERS
         from envlock.sandbox.jail import gpu_devices
 
         readable = [*jail.readable.values(), *_SYSTEM, *_ETC, *(HOST_FOLDERS if jail.host else ())]
-        writable = [*jail.writable.values(), *_DEVICES, *([*gpu_devices(), "/proc"] if jail.gpu else ())]
+        writable = [*jail.writable.values(), *_DEVICES, *(gpu_devices() if jail.gpu else ())]
+        # CUDA names its threads through /proc. Root could rewrite the kernel's settings there.
+        if jail.gpu and os.geteuid() != 0:
+            writable.append("/proc")
         return [sys.executable, "-I", "-S", __file__, json.dumps([readable + ["/sys"] * jail.gpu, writable]), *command]
 
 
@@ -60,16 +67,24 @@ def _confine(readable: list[str], writable: list[str]) -> None:
             allowed = rights if os.path.isdir(path) else rights & _ON_FILES
             checked(libc.syscall(_ADD_RULE, ruleset, 1, struct.pack("=Qi", allowed, descriptor), 0))
     checked(libc.prctl(38, 1, 0, 0, 0))  # No new privileges.
-    libc.prctl(1, 9, 0, 0, 0)  # Be killed with the parent.
+    # Root's powers would let it read any process's variables, whatever Landlock says.
+    checked(libc.capset(struct.pack("Ii", 0x20080522, 0), bytes(24)))
     checked(libc.syscall(_RESTRICT, ruleset, 0))
-    # Landlock does not cover UDP or named sockets, so a seccomp filter refuses all sockets.
-    processor, socket_call = _SOCKET_CALL[os.uname().machine]
+    # Landlock does not cover UDP, named sockets or the user's keyrings, so a seccomp filter refuses those calls.
+    processor, calls = _REFUSED_CALLS[os.uname().machine]
     load, if_equal, if_at_least, give = 0x20, 0x15, 0x35, 0x06
+    refuse = (give, 0, 0, 0x00050000 | 101)  # "Network is unreachable".
     program = [
-        (load, 0, 0, 4), (if_equal, 0, 5, processor), (load, 0, 0, 0), (if_at_least, 3, 0, 1 << 30),
-        (if_equal, 2, 0, socket_call), (if_equal, 1, 0, _IO_URING_SETUP), (give, 0, 0, 0x7FFF0000),
-        (give, 0, 0, 0x00050000 | 101),  # "Network is unreachable".
-    ]  # fmt: skip
+        (load, 0, 0, 4),
+        (if_equal, 1, 0, processor),
+        refuse,
+        (load, 0, 0, 0),
+        (if_at_least, 0, 1, 1 << 30),
+        refuse,
+    ]
+    for call in (*calls, _IO_URING_SETUP):
+        program += [(if_equal, 0, 1, call), refuse]
+    program.append((give, 0, 0, 0x7FFF0000))
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
     checked(libc.prctl(22, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0))
 

@@ -11,7 +11,7 @@ from envlock import inputs
 from envlock.base import workers
 from envlock.base.errors import EnvlockError
 from envlock.lockfile.model import Lock
-from envlock.net.urls import location_url, with_variable_mirrors
+from envlock.net.urls import local_path, location_url, with_variable_mirrors
 from envlock.project.build_schema import Patch, SourceTable
 from envlock.project.builds import grafted
 from envlock.project.model import Project
@@ -21,7 +21,7 @@ from envlock.sources.downloaded import Download
 from envlock.sources.git import Checkout, remote_url, snapshot
 from envlock.sources.model import Source
 from envlock.sources.patched import Patched
-from envlock.sources.paths import ProjectPath
+from envlock.sources.paths import ProjectPath, check_for_build, read_for_build
 from envlock.store.downloads import Artifact, fetch_unknown
 from envlock.store.site import Site
 
@@ -39,6 +39,8 @@ def pin_sources(site: Site, project: Project, old: Lock, update: Collection[str]
                 return replace(asked, commit=commit, content=content)
             if asked.hashes:
                 return asked
+            for path in local_files(project, name):
+                check_for_build(site, path)
             urls = with_variable_mirrors(_urls(project.manifest.sources[name], project.root))
             return replace(
                 asked,
@@ -57,21 +59,30 @@ def _urls(table: SourceTable, root: Path) -> list[str]:
     return [location_url(url, root) for url in table.urls]
 
 
+def local_files(project: Project, name: str) -> list[Path]:
+    """The files on this machine that a source names with no hash, so that it could learn what they hold."""
+    table = project.manifest.sources[name]
+    return [] if table.hashes else [path for url in _urls(table, project.root) if (path := local_path(url))]
+
+
 def own_path(project: Project, path: str) -> ProjectPath:
     return ProjectPath(os.path.normpath(project.root / inputs.expand_user(path)), str(project.root))
 
 
-def declared_source(project: Project, lock: Lock, name: str) -> Source:
+def declared_source(site: Site, project: Project, lock: Lock, name: str) -> Source:
     table = project.manifest.sources[name]
+    for path in local_files(project, name):
+        check_for_build(site, path)
     base = own_path(project, table.path) if table.path else _from_elsewhere(project, lock, name)
     grafts = {
-        path: declared_source(project, lock, other) for path, other in grafted(table, project.manifest.sources).items()
+        path: declared_source(site, project, lock, other)
+        for path, other in grafted(table, project.manifest.sources).items()
     }
     overlays = {"": table.overlay} if isinstance(table.overlay, str) else table.overlay
     patches = [Patch(patch) if isinstance(patch, str) else patch for patch in table.patches]
     if not (grafts or overlays or patches):
         return base
-    read = [(patch.file, inputs.read(project.root / patch.file), patch.strip) for patch in patches]
+    read = [(patch.file, read_for_build(site, project.root / patch.file), patch.strip) for patch in patches]
     return Patched(name, base, grafts, {inner: own_path(project, path) for inner, path in overlays.items()}, read)
 
 

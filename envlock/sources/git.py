@@ -13,6 +13,7 @@ from envlock import inputs
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.inputs.git import history_says
+from envlock.net.secret import hidden
 from envlock.net.urls import is_folder, location_url, with_variable_mirrors, without_secrets
 from envlock.store.contents import add_tree, copy_content, files_of, obtain_content, tree_name, write_folder
 from envlock.store.memos import asked
@@ -46,7 +47,7 @@ def git(folder: Path, *arguments: str, variables: dict[str, str] | None = None) 
     except FileNotFoundError:
         raise EnvlockError("git is needed for this, and is not on PATH", "install git") from None
     if done.returncode:
-        raise GitError(without_secrets(done.stderr.decode(errors="replace").strip()))
+        raise GitError(hidden(without_secrets(done.stderr.decode(errors="replace").strip())))
     return os.fsdecode(done.stdout)
 
 
@@ -59,7 +60,7 @@ def _fetch(site: Site, folder: Path, url: str, *arguments: str) -> None:
     for address in (each for one in with_variable_mirrors([url]) for each in site.client.addresses(one)):
         if site.client.offline and not address.startswith("file:"):
             continue
-        target, headers = site.client.credentials.apply(address) if address.startswith("http") else (address, {})
+        target, headers = site.client.credentials.request(address) if address.startswith("http") else (address, {})
         # Given as variables and for this address only, a secret shows in no process list.
         settings = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": str(site.settings.network.timeout)}
         settings |= {f"http.{target}.extraHeader": f"{name}: {value}" for name, value in headers.items()}

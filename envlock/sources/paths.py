@@ -1,15 +1,17 @@
 """A file or folder on this machine, as a source."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import cast
 
 import msgspec
 
 from envlock import inputs
+from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.inputs import folders
-from envlock.inputs.files import file_digest
+from envlock.inputs.files import file_digest, starts_as_a_key
 from envlock.store.contents import content_of, copy_out
 from envlock.store.listing import Entry, Kind
 from envlock.store.memos import asked
@@ -30,6 +32,7 @@ class ProjectPath(msgspec.Struct, frozen=True, dict=True):
         return read[0]
 
     def _read_entries(self, site: Site) -> list[Entry]:
+        site.trust.require_path(self.path)
         if not inputs.exists(self.path):
             raise EnvlockError(f"there is no {self.path}")
         if inputs.is_folder(self.path):
@@ -41,7 +44,7 @@ class ProjectPath(msgspec.Struct, frozen=True, dict=True):
                 raise EnvlockError(
                     f"{f'{self.path}/{name}'!r} is not a UTF-8 name", "rename it, or list it in .gitignore"
                 )
-        return [Entry(name, cast(Kind, kind), content=content) for name, kind, content in found]
+        return without_keys(self.path, found)
 
     def identity(self, site: Site) -> str:
         return content_of(self.entries(site))
@@ -55,6 +58,28 @@ class ProjectPath(msgspec.Struct, frozen=True, dict=True):
     def copy_to(self, site: Site, target: Path) -> None:
         folder = self.path if inputs.is_folder(self.path) else os.path.dirname(self.path)
         copy_unchanged(folder, self.entries(site), target)
+
+
+def without_keys(folder: str, found: Iterable[tuple[str, str, bytes]]) -> list[Entry]:
+    entries = []
+    for name, kind, content in found:
+        if kind == "key":
+            report.warn(f"{name} is a signing key, so builds do not see it in {folder}; keep it outside the project")
+        else:
+            entries.append(Entry(name, cast(Kind, kind), content=content))
+    return entries
+
+
+def check_for_build(site: Site, path: Path) -> None:
+    """For a single file that goes into a build, such as a patch or a licence."""
+    site.trust.require_path(path)
+    if inputs.is_file(path) and starts_as_a_key(str(path)):
+        raise EnvlockError(f"{path} is a signing key, and cannot go into a build", "name another file")
+
+
+def read_for_build(site: Site, path: Path) -> bytes:
+    check_for_build(site, path)
+    return inputs.read(path)
 
 
 def copy_unchanged(folder: str, entries: list[Entry], target: Path) -> None:

@@ -13,11 +13,16 @@ from envlock.base import workers
 from envlock.base.files import remove
 from envlock.inputs.selection import EDITABLES
 from envlock.store import leases, records
-from envlock.store.roots import environments_in_use, read_roots
+from envlock.store.roots import GRACE_DAYS, Roots, environments_in_use, read_roots
 from envlock.store.store import KINDS, Store
 
 # What can be fetched or worked out again, and goes once it is old.
 CACHES = ("index", "memos", "logs", "failed", "partial", "traces")
+
+
+class Rules(msgspec.Struct, frozen=True):
+    grace_days: float = GRACE_DAYS
+    added: bool = False  # Also let go of what `store add` and `unpack` brought.
 
 
 class Collection(msgspec.Struct):
@@ -43,12 +48,9 @@ def disk_usage(paths: Iterable[Path], freed: bool = False) -> int:
     return total
 
 
-def collect(store: Store, dry_run: bool = False, added: bool = False) -> Collection:
-    if dry_run:
-        names = _garbage(store, added)
-        return Collection(_only_objects(names), disk_usage(map(store.path, names), freed=True))
+def collect(store: Store, rules: Rules) -> Collection:
     try:
-        return _sweep(store, added)
+        return _sweep(store, rules)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -56,47 +58,57 @@ def collect(store: Store, dry_run: bool = False, added: bool = False) -> Collect
     dead = [name for name in store.objects("work") if not leases.is_alive(store.path(name))]
     for name in (*dead, "memos", "index"):
         remove(store.path(name))
-    return _sweep(store, added)
+    return _sweep(store, rules)
 
 
-def _sweep(store: Store, added: bool) -> Collection:
+def _sweep(store: Store, rules: Rules) -> Collection:
     with store.scratch() as bin_folder:
         bin_folder.mkdir()
         with store.lease().sweeping() as marker:
-            names = _garbage(store, added)
+            names, roots = garbage(store, rules)
             for number, name in enumerate(names):
                 store.retire(name, bin_folder / str(number))
                 if number % 100 == 0:
                     marker.touch()
+        for name in roots.current:  # If its disk is away next time, the grace period starts from now.
+            with suppress(OSError):
+                os.utime(store.path(name))
         # Out of sight, it can be deleted while others go on.
         size = disk_usage(bin_folder.iterdir(), freed=True)
         workers.in_threads(remove, bin_folder.iterdir(), 4)
-    return Collection(_only_objects(names), size)
+    return Collection(only_objects(names), size)
 
 
-def _only_objects(names: list[str]) -> list[str]:
+def only_objects(names: list[str]) -> list[str]:
     return [name for name in names if name.startswith((*KINDS, EDITABLES))]
 
 
-def _garbage(store: Store, added: bool) -> list[str]:
-    # In the order in which a command passes its claim on: lease, project link, running program.
-    live = leases.held_objects(store.path("work"))
-    roots = read_roots(store)
-    live.update(name for root in roots.values() if root for name in root.objects)
-    live.update(environments_in_use(store))
-    live.update(_marked(name) for name in store.objects("added") if not added)
-    waiting = list(live)
+def with_refs(store: Store, names: Iterable[str]) -> set[str]:
+    """The objects, and all that they keep."""
+    found = set(names)
+    waiting = list(found)
     while waiting:
         with suppress(records.Unreadable):
-            refs = set(records.read_record(store.path(waiting.pop())).refs) - live
-            live |= refs
+            refs = set(records.read_record(store.path(waiting.pop())).refs) - found
+            found |= refs
             waiting += refs
+    return found
+
+
+def garbage(store: Store, rules: Rules) -> tuple[list[str], Roots]:
+    # In the order in which a command passes its claim on: lease, project link, running program.
+    live = leases.held_objects(store.path("work"))
+    roots = read_roots(store, rules.grace_days)
+    live.update(name for root in roots.holding() for name in root.objects)
+    live.update(environments_in_use(store))
+    live.update(_marked(name) for name in store.objects("added") if not rules.added)
+    live = with_refs(store, live)
     names = [name for kind in (*KINDS, EDITABLES) for name in store.objects(kind)]
-    names += [name for name, root in roots.items() if root is None]
+    names += roots.lapsed
     names += [name for name in store.objects("work") if not leases.is_alive(store.path(name))]
     names += [name for kind in CACHES for name in store.objects(kind) if _is_old(store.path(name))]
     names += [name for name in store.objects("added") if _marked(name) not in live]
-    return [name for name in names if name not in live]
+    return [name for name in names if name not in live], roots
 
 
 def _marked(mark: str) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal
 
@@ -42,7 +43,7 @@ def write_file(path: str, name: str, chunks: Iterable[bytes], executable: bool, 
             size += len(chunk)
             while (written := os.write(descriptor, chunk)) < len(chunk):
                 chunk = chunk[written:]
-        os.utime(descriptor, (mtime, mtime))
+        os.utime(descriptor, (time.time(), mtime))  # Scratch space is purged by the time of last access.
     finally:
         os.close(descriptor)
     return Entry(name, "program" if executable else "file", size, mtime, digest.digest())

@@ -5,6 +5,8 @@ from pathlib import Path
 from envlock import inputs
 
 FORMAT_FOLDER = "v1"
+# This file changes when a package is found edited, since every environment that shares its files is then in doubt.
+LAST_EDIT = "last-edit"
 
 
 def store_folder() -> Path:

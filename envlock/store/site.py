@@ -9,6 +9,7 @@ from typing import Self
 from envlock import inputs
 from envlock.base import workers
 from envlock.base.settings import CacheTable, load_settings, settings_path
+from envlock.base.trust import ProjectTrust, Trust
 from envlock.net.client import Client
 from envlock.store.location import store_folder
 from envlock.store.store import Store
@@ -16,10 +17,13 @@ from envlock.store.substitutes import Substitutes
 
 
 class Site:
-    def __init__(self, offline: bool = False, secret_urls: Iterable[str] = ()) -> None:
+    def __init__(self, offline: bool = False, secret_urls: Iterable[str] = (), manifest: Path | None = None) -> None:
+        """`manifest` is that of the project whose asks need the user's consent."""
         self.settings = load_settings()
         self.store = Store(store_folder())
-        self.client = Client(self.settings, offline, secret_urls)
+        self.trust = ProjectTrust(manifest, self.store.path("memos")) if manifest else Trust()
+        self.client = Client(self.settings, self.trust, offline, secret_urls)
+        self.build_environments: set[str] = set()  # Those that builds have run in.
         self.cache_tables: list[tuple[CacheTable, Path]] = []  # Each with the folder that its paths start from.
         self._open_caches: Callable[[], Substitutes] | None = None
         self._caches: Substitutes | None = None

@@ -5,15 +5,15 @@ spare double work: nothing breaks where they fail.
 """
 
 import errno
-import fcntl
 import os
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from envlock.base.errors import EnvlockError
 from envlock.base.files import remove
+from envlock.base.locks import file_lock
 from envlock.store.leases import Lease
 from envlock.store.location import FORMAT_FOLDER
 
@@ -90,16 +90,9 @@ class Store:
         with self.scratch() as bin_path:
             self.retire(name, bin_path)
 
-    @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
-        """Wait for whoever else is making `name`. The kernel frees the lock if its holder dies."""
-        path = self.top / "locks" / name.replace("/", "-")
-        with ExitStack() as stack:
-            with suppress(OSError):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                while not _lock_file(stack, path):
-                    stack.close()
-            yield
+    def lock(self, name: str) -> AbstractContextManager[None]:
+        """Wait for whoever else is making `name`."""
+        return file_lock(self.top / "locks" / name.replace("/", "-"))
 
     def close(self) -> None:
         if self._lease:
@@ -111,16 +104,3 @@ class ReadOnlyStore(EnvlockError):
     def __init__(self, folder: Path, error: OSError) -> None:
         hint = "set ENVLOCK_STORE to a folder of your own, or ask the store's owner to run this"
         super().__init__(f"cannot write to the store {folder}: {error.strerror}", hint)
-
-
-def _lock_file(stack: ExitStack, path: Path) -> bool:
-    """False if the last holder removed the file while this process waited on it."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)  # NFS locks only writable files.
-    stack.callback(os.close, descriptor)
-    fcntl.flock(descriptor, fcntl.LOCK_EX)
-    stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)  # A forked worker may share the descriptor.
-    with suppress(FileNotFoundError):
-        if os.path.samestat(os.fstat(descriptor), path.stat()):
-            stack.callback(path.unlink, missing_ok=True)
-            return True
-    return False

@@ -1,14 +1,21 @@
 """Trees: archives unpacked once, read-only, with a listing."""
 
+import os
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from envlock.base import report, workers
+from envlock.base.files import write_atomic
 from envlock.store import records
 from envlock.store.downloads import Artifact
+from envlock.store.location import LAST_EDIT
 from envlock.store.site import Site
+
+_RENEWAL_SECONDS = 24 * 3600
 
 # Fills and records the staged folder from the download. It runs in a worker process.
 Unpacker = Callable[[Path, Path, Artifact], None]
@@ -27,7 +34,7 @@ def ensure_trees(site: Site, wanted: Sequence[Wanted]) -> None:
     store = site.store
     store.hold(name for tree in wanted for name in (tree.name, tree.artifact.download))
     present = [tree.name for tree in wanted if store.path(tree.name).exists()]
-    whole = workers.in_processes(records.is_whole, [store.path(name) for name in present])
+    whole = workers.in_processes(_is_whole_and_renewed, [store.path(name) for name in present])
     good = {name for name, verdict in zip(present, whole, strict=True) if verdict}
     # The largest go first, so that none is left to finish alone.
     missing = sorted((tree for tree in wanted if tree.name not in good), key=lambda t: -(t.artifact.size or 0))
@@ -39,6 +46,21 @@ def ensure_trees(site: Site, wanted: Sequence[Wanted]) -> None:
     what = missing[0].artifact.filename if len(missing) == 1 else f"{len(missing)} packages"
     with report.listener().progress(f"{'unpacking' if here else 'fetching'} {what}", total) as advance:
         workers.in_threads(lambda tree: _make(site, tree, advance), missing, site.settings.network.connections)
+
+
+def _is_whole_and_renewed(tree: Path) -> bool:
+    """A new environment shares a tree's files, and must not look long unread to a scratch purge."""
+    if not records.is_whole(tree):
+        return False
+    listing, now = tree / records.RECORD_FOLDER / "listing", time.time()
+    with suppress(OSError):
+        if now - listing.stat().st_mtime > _RENEWAL_SECONDS:
+            for entry in records.read_listing(tree):
+                if entry.kind in ("file", "program"):
+                    path = f"{tree}/files/{entry.path}"
+                    os.utime(path, ns=(time.time_ns(), os.stat(path).st_mtime_ns))
+            os.utime(listing)
+    return True
 
 
 def _make(site: Site, tree: Wanted, advance: report.Advance) -> None:
@@ -53,4 +75,5 @@ def _make(site: Site, tree: Wanted, advance: report.Advance) -> None:
             if edited:
                 report.warn(f"the store's copy of {tree.artifact.filename} was changed; it is unpacked again")
                 store.discard(tree.name)
+                write_atomic(store.path(LAST_EDIT), os.urandom(8).hex().encode(), durable=False)
             store.publish(staged, tree.name)

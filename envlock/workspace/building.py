@@ -9,17 +9,17 @@ import msgspec
 from envlock.base import host, report, workers
 from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError, did_you_mean, some
+from envlock.base.trust import OutsidePath
 from envlock.build.builder import Builder, Elsewhere, Outcome, Status, in_order, keyed
 from envlock.build.dist import deliver
 from envlock.build.packing import NEEDS_DRIVER
 from envlock.build.plan import Plan
 from envlock.build.results import result_name
 from envlock.build.step import Step
-from envlock.env.entrance import STATE_FOLDER
 from envlock.inputs import Record, saved
 from envlock.store import records
 from envlock.store.contents import files_of, tree_name
-from envlock.store.roots import add_root
+from envlock.workspace.keeping import keep, keeping_build_environments
 from envlock.workspace.workspace import Mode, Workspace
 
 
@@ -69,7 +69,10 @@ def build(
         raise EnvlockError(
             "there is nothing to build", "add [steps] and [outputs], or a [build-system] in pyproject.toml"
         )
-    with _cluster(workspace, plan, scheduler) as elsewhere:
+    if packings:
+        site.trust.require_path(root / "dist", writes=True)
+    _require_pushes(workspace, scheduler)
+    with _cluster(workspace, plan, scheduler) as elsewhere, keeping_build_environments(workspace):
         builder = Builder(site, elsewhere)
         builder.build(steps, wanted=steps if check else [packing for packing, _ in packings])
         checks = _run_checks(builder, plan, steps, packings)
@@ -78,9 +81,7 @@ def build(
     others = workspace.project.manifest.outputs.keys() - set(outputs) if outputs else set()
     delivered = deliver(site.store, root / "dist", [(step, builder.result(step)) for step, _ in packings], others)
     held = [result_name(outcome.result.key) for outcome in builder.outcomes.values()]
-    add_root(
-        site.store, root / STATE_FOLDER / "roots" / f"build-{key_of(sorted(outputs), length=4)}", key_of(held), held
-    )
+    keep(workspace, f"build-{key_of(sorted(outputs), length=4)}", held)
     if any(table.push for table, _ in site.cache_tables):
         from envlock.workspace.shipping import push_after_build
 
@@ -90,6 +91,21 @@ def build(
         checks,
         [OutputReport(str(root / "dist" / path), each.sha256) for path, each in delivered.items() if each.sha256],
     )
+
+
+def _require_pushes(workspace: Workspace, scheduler: str | None) -> None:
+    """Asked before the work, and for a cluster all at once, since its workers cannot ask."""
+    if scheduler:
+        from envlock.workspace.asks import asks_of
+
+        for ask in asks_of(workspace.project, workspace.trust):
+            if not isinstance(ask, OutsidePath):
+                workspace.trust.require(ask)
+    for table in workspace.project.manifest.caches.values():
+        if table.push:
+            from envlock.cache.backends import push_to
+
+            workspace.trust.require(push_to(table))
 
 
 def _cluster(workspace: Workspace, plan: Plan, address: str | None) -> AbstractContextManager[Elsewhere | None]:

@@ -1,22 +1,28 @@
 """`init`, `add` and `remove`. Nothing is written until the new manifest has a lock."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import tomlkit
 
 from envlock.base import host, report
-from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text, write_atomic
+from envlock.base.locks import file_lock
 from envlock.base.schema import convert, parse_toml
+from envlock.base.trust import Ask
+from envlock.env.state import own_folder
 from envlock.inputs.discovery import manifest_in
+from envlock.net.credentials import use_of_variables
 from envlock.project.edit import Draft, conda_entry, new_manifest, pypi_entry, scope_keys
 from envlock.project.load import load_project, parse_project
+from envlock.project.model import Project
 from envlock.project.platforms import selectors
 from envlock.project.pyproject import Pyproject
-from envlock.workspace.workspace import Workspace
+from envlock.workspace.workspace import ManifestChanged, Workspace
+
+_MOST_ATTEMPTS = 8
 
 
 def init(
@@ -30,8 +36,12 @@ def init(
     if (folder / "pyproject.toml").exists():
         path = folder / "pyproject.toml"
         text = _extended_pyproject(path, tables, has_matrix=bool(pythons))
-    parse_project(path, text)
+    project = parse_project(path, text)
     write_atomic(path, text.encode())
+    typed: set[Ask] = {ask for channel in channels if (ask := use_of_variables(channel))}
+    if typed:
+        with Workspace(project=project) as workspace:
+            workspace.trust.grant(typed)
     return path
 
 
@@ -50,16 +60,47 @@ def _extended_pyproject(path: Path, tables: dict[str, object], has_matrix: bool)
 
 
 @contextmanager
-def editing(workspace: Workspace) -> Iterator[Draft]:
-    # Two edits at once would lose one, so each starts from what the other wrote.
-    with workspace.site.store.lock(f"edit-{key_of(bytes(workspace.project.path))}"):
-        if read_text(workspace.project.path) != workspace.project.text:
-            workspace.project = load_project(workspace.project.root)
-        workspace.reload_lock()
-        draft = Draft(workspace.project.path, workspace.project.text)
-        yield draft
-        project = parse_project(workspace.project.path, draft.text())
-        workspace.adopt(project, workspace.resolve(project))
+def one_edit_at_a_time(root: Path) -> Iterator[None]:
+    """The lock is in the project, since two commands that edit it may have different stores."""
+    with file_lock(Path(own_folder(str(root), "locks")) / "manifest"):
+        yield
+
+
+def edit(workspace: Workspace, change: Callable[[Draft], None]) -> None:
+    """Each edit starts from what others wrote. An editor takes no lock, so its change starts this one again."""
+    with one_edit_at_a_time(workspace.project.root):
+        for _ in range(_MOST_ATTEMPTS - 1):
+            with suppress(ManifestChanged):
+                return _edit(workspace, change)
+        return _edit(workspace, change)
+
+
+def _edit(workspace: Workspace, change: Callable[[Draft], None]) -> None:
+    if read_text(workspace.project.path) != workspace.project.text:
+        workspace.project = load_project(workspace.project.root)
+    workspace.reload_lock()
+    draft = Draft(workspace.project.path, workspace.project.text)
+    change(draft)
+    project = parse_project(workspace.project.path, draft.text())
+    typed = _typed_asks(workspace, project)
+    workspace.trust.grant_for_now(typed)
+    workspace.adopt(project, workspace.resolve(project))
+    if typed:
+        workspace.trust.grant(typed)
+
+
+def _typed_asks(workspace: Workspace, edited: Project) -> set[Ask]:
+    """What the user typed needs no trust, now or later."""
+    before = workspace.project
+
+    def places(project: Project) -> set[str]:
+        return {text for request in project.requests().values() for text in request.pypi if "@" in text}
+
+    if edited.secret_urls == before.secret_urls and places(edited) <= places(before):
+        return set()
+    from envlock.workspace.asks import asks_of  # It takes longer to import than most edits take.
+
+    return asks_of(edited, workspace.trust) - asks_of(before, workspace.trust)
 
 
 def add(
@@ -74,8 +115,9 @@ def add(
     targets = {name for p, r in workspace.project.requests().items() for name in selectors(p.platform, r.subdir)}
     if platform and platform not in targets:
         raise EnvlockError(f"no environment is for {platform}", "add it to platforms first")
-    seen: set[str] = set()
-    with editing(workspace) as draft:
+
+    def change(draft: Draft) -> None:
+        seen: set[str] = set()
         for spec in specs:
             name, value = pypi_entry(spec, editable) if pypi else conda_entry(spec)
             if pypi and not (platform or editable or draft.has(keys, name)) and draft.declare(spec, feature):
@@ -84,6 +126,8 @@ def add(
                 raise EnvlockError(f"{name} is given twice, and has one entry", "vary it by [feature] or [target]")
             seen.add(name.lower())
             draft.merge(keys, name, value)
+
+    edit(workspace, change)
 
 
 def remove(
@@ -96,7 +140,8 @@ def remove(
     """A name is looked for among conda packages, then among PyPI ones; with `pypi`, only there."""
     scope = scope_keys(feature, platform)
     conda = [[*scope, table] for table in ("dependencies", "host-dependencies", "build-dependencies")]
-    with editing(workspace) as draft:
+
+    def change(draft: Draft) -> None:
         for name in dict.fromkeys(names):
             wheels = [*scope, "pypi-dependencies"]
             if not pypi and any(draft.has(keys, name) for keys in conda):
@@ -105,3 +150,5 @@ def remove(
                 if any(draft.has(keys, name) for keys in conda) and not draft.has(wheels, name):
                     raise EnvlockError(f"{name} is a conda dependency", "leave out --pypi")
                 draft.remove([wheels] if pypi else [*conda, wheels], name)
+
+    edit(workspace, change)

@@ -1,5 +1,6 @@
 """`export`."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +14,24 @@ from envlock.workspace.views import place_for
 from envlock.workspace.workspace import Mode, Workspace
 
 Format = Literal["conda-lock", "explicit", "environment", "requirements", "pylock", "cyclonedx"]
+
+
+_MARKS = {
+    "conda-lock": r"^metadata:",
+    "explicit": r"^\s*@EXPLICIT\s*$",
+    "environment": r"^dependencies:",
+    "pylock": r"^lock-version\s*=",
+    "cyclonedx": r'"bomFormat"\s*:',
+}
+
+
+def has_format(form: Format, start: bytes) -> bool:
+    text = start.decode("utf-8-sig", "replace")
+    if form != "requirements":
+        return bool(re.search(_MARKS[form], text, re.MULTILINE))
+    from envlock.interop.requirements_file import is_requirements
+
+    return is_requirements(text)
 
 
 def export(

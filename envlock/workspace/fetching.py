@@ -5,16 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from envlock.base import host, report, workers
-from envlock.base.digest import key_of
 from envlock.build.python_project import source_of
 from envlock.env import conda_tree, wheel_tree
-from envlock.env.entrance import STATE_FOLDER
 from envlock.env.sandboxes import own_bubblewrap
 from envlock.lockfile.model import CondaFile, Lock, PypiFile
 from envlock.project.model import Place
 from envlock.sources.declared import declared_source
-from envlock.store.roots import add_root
 from envlock.store.site import Site
+from envlock.workspace.keeping import keep
 from envlock.workspace.workspace import Mode, Workspace
 
 Fetch = Callable[[report.Advance], list[str]]
@@ -45,16 +43,11 @@ def fetch_all(workspace: Workspace, places: Iterable[Place], sources: Iterable[s
     site, project, lock = workspace.site, workspace.project, workspace.read_lock()
     files = set(packages_of(lock.only(places)))
     jobs: list[Fetch] = [partial(_package, site, file, project.root) for file in files]
-    jobs += [lambda advance, name=name: declared_source(project, lock, name).fetch(site) for name in sources]
+    jobs += [lambda advance, name=name: declared_source(site, project, lock, name).fetch(site) for name in sources]
     site.store.lease()
     with report.listener().progress(f"fetching {len(jobs)} files", sum(file.size or 0 for file in files)) as advance:
         found = workers.in_threads(lambda job: job(advance), jobs, site.settings.network.connections)
     return sorted({name for names in found for name in names})
-
-
-def keep(workspace: Workspace, label: str, names: list[str]) -> None:
-    """Hold objects from gc for as long as the project is there."""
-    add_root(workspace.site.store, workspace.project.root / STATE_FOLDER / "roots" / label, key_of(names), names)
 
 
 def fetch(workspace: Workspace, mode: Mode = "update") -> list[str]:
@@ -66,5 +59,5 @@ def fetch(workspace: Workspace, mode: Mode = "update") -> list[str]:
     for name, table in project.manifest.sources.items():
         if table.patches:
             with site.store.scratch() as folder:
-                declared_source(project, workspace.read_lock(), name).copy_to(site, folder)
+                declared_source(site, project, workspace.read_lock(), name).copy_to(site, folder)
     return names

@@ -1,11 +1,13 @@
 """`import`. Nothing is written until the whole file has been read and locked."""
 
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import tomlkit
 from msgspec.structs import replace
 
+from envlock import inputs
 from envlock.base import host
 from envlock.base.errors import EnvlockError, some
 from envlock.base.files import read_text
@@ -13,6 +15,7 @@ from envlock.inputs.discovery import find_manifest
 from envlock.interop.foreign_pins import with_conda_suppliers
 from envlock.interop.imported import Imported, load_yaml
 from envlock.interop.into_manifest import feature_name, merge
+from envlock.interop.secrets import take_out_secrets
 from envlock.lockfile.model import Lock, Pins
 from envlock.project.edit import Draft, new_manifest
 from envlock.project.load import parse_project
@@ -20,6 +23,7 @@ from envlock.project.model import Place, Project
 from envlock.project.specs import spec_name
 from envlock.project.validation import check_specs, located
 from envlock.store.site import Site
+from envlock.workspace.edits import one_edit_at_a_time
 from envlock.workspace.resolving import resolve, resolver_for, with_git_contents
 from envlock.workspace.workspace import Workspace
 
@@ -59,16 +63,25 @@ def import_file(path: Path, folder: Path, feature: str = "", offline: bool = Fal
     """Add the file to the project in or above `folder`, or start one there. Gives the manifest's path."""
     found = find_manifest(str(folder.resolve()))
     manifest = Path(found) if found else folder.resolve() / "envlock.toml"
-    with Site(offline) as site:
+    with Site(offline, manifest=manifest) as site:
         imported = _read(site, path, manifest.parent)
+    spelled = take_out_secrets(imported, path)
+    with one_edit_at_a_time(manifest.parent) if found else nullcontext():
+        _add(imported, spelled, path, manifest, feature, offline)
+    return manifest
+
+
+def _add(imported: Imported, spelled: list[str], path: Path, manifest: Path, feature: str, offline: bool) -> None:
     blank = None
-    if not found:
+    if not inputs.exists(manifest):
         tables = new_manifest(
             manifest.parent, imported.channels or ["conda-forge"], imported.platforms or [host.subdir()], []
         )
         tables["workspace"] |= {"name": imported.name} if imported.name else {}
         blank = parse_project(manifest, tomlkit.dumps(tables))
     with Workspace(manifest.parent, offline=offline, project=blank) as workspace:
+        for url in spelled:
+            workspace.site.client.credentials.learn(url)
         had_python = not feature and any(
             spec_name(s) == "python" for r in workspace.project.requests().values() for s in r.requires
         )
@@ -87,7 +100,6 @@ def import_file(path: Path, folder: Path, feature: str = "", offline: bool = Fal
             lock = resolve(workspace.site, project, start, None)
         _check_kept(path, imported, seeds, lock)
         workspace.adopt(project, lock)
-    return manifest
 
 
 def _seeds(site: Site, project: Project, imported: Imported, feature: str, old: Lock) -> dict[Place, Pins]:

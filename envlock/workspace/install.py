@@ -1,6 +1,7 @@
 """From a lock to an environment that can be entered."""
 
 import errno
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,53 +15,65 @@ from envlock.env.entrance import STATE_FOLDER, Entrance, write_stamp
 from envlock.env.prepare import entrance_for
 from envlock.env.realise import realise as realise_spec
 from envlock.env.spec import EnvSpec, env_spec, kept_by_build, python_of
+from envlock.env.state import own_folder
 from envlock.inputs import machine
 from envlock.lockfile.model import CondaFile, Pins
 from envlock.project.model import Place
 from envlock.project.pypi import project_name
 from envlock.project.specs import spec_name, version_key
 from envlock.store import records
+from envlock.store.location import LAST_EDIT
 from envlock.store.memos import own_code
-from envlock.store.roots import add_root
+from envlock.store.roots import add_root, drop_root, is_link_into_store
 from envlock.store.site import Site
 from envlock.workspace.choose import choose_place, gpu_obstacle, host_glibc
+from envlock.workspace.keeping import keeping_build_environments
 from envlock.workspace.workspace import Mode, Workspace
 
 
 def realise(workspace: Workspace, place: Place) -> Path:
     """Make or mend the locked environment, and link the project to it."""
-    site, state = workspace.site, workspace.project.root / STATE_FOLDER
+    site, root = workspace.site, str(workspace.project.root)
     pins = workspace.pins(place)
     _check_glibc(place, pins)
     spec = _spec(workspace, place, pins)
     prefix = realise_spec(site, spec)
-    kept = [name for wheel in spec.wheels for name in kept_by_build(site.store, wheel)]
-    link = state / "envs" / place.environment
+    inputs.digest(site.store.path(LAST_EDIT))
     with suppress(PermissionError):  # Another user's checkout can still be entered.
         try:
-            add_root(site.store, link, str(prefix), [spec.name, *kept])
-            for other in link.parent.iterdir():
-                if other.name not in workspace.project.environments and not other.name.startswith("."):
-                    other.unlink()
-            _link_editables(site, spec, state / "linked", place.environment, kept)
+            _link_project(workspace, place.environment, spec)
         except OSError as error:
             if error.errno != errno.EROFS:
                 raise
-    inputs.link_target(link)
+    inputs.link_target(f"{root}/{STATE_FOLDER}/envs/{place.environment}")
     inputs.exists(prefix / records.RECORD_FOLDER / "record")
+    # If a scratch purge took a program or a library, the host's would stand in for it unnoticed.
+    for folder in ("bin", "lib"):
+        inputs.listing(prefix / folder)
     if not records.is_settled(prefix):
         machine.boot()
     return prefix
 
 
-def _link_editables(site: Site, spec: EnvSpec, ledgers: Path, environment: str, kept: list[str]) -> None:
+def _link_project(workspace: Workspace, environment: str, spec: EnvSpec) -> None:
+    site, root = workspace.site, str(workspace.project.root)
+    kept = [name for wheel in spec.wheels for name in kept_by_build(site.store, wheel)]
+    links = Path(own_folder(root, "envs"))
+    add_root(site.store, links / environment, str(site.store.path(spec.name)), [spec.name, *kept])
+    for link in links.iterdir():
+        if link.name not in workspace.project.environments and is_link_into_store(link):
+            drop_root(site.store, link)
+    _link_editables(site, spec, root, environment, kept)
+
+
+def _link_editables(site: Site, spec: EnvSpec, root: str, environment: str, kept: list[str]) -> None:
     editables = [wheel for wheel in spec.wheels if wheel.file.kind == "editable"]
-    if not (editables or (ledgers / environment).exists()):
+    if not (editables or os.path.lexists(f"{root}/{STATE_FOLDER}/linked/{environment}")):
         return
     from envlock.build.editable import binaries_in
     from envlock.workspace.product_links import link_products
 
-    link_products(site, ledgers, environment, kept)
+    link_products(site, root, environment, kept)
     python = python_of(spec.conda)
     for wheel in editables:
         # Those that a backend puts in the wheel are as much the editable's own as those that stay beside it.
@@ -121,19 +134,26 @@ def _check_glibc(place: Place, pins: Pins) -> None:
                 )
 
 
+def _has_stamp_folder(root: Path) -> bool:
+    with suppress(OSError):
+        own_folder(str(root), "stamps")
+        return True
+    return False
+
+
 def prepare(workspace: Workspace, asked: str | None, mode: Mode = "update") -> Entrance:
     """Lock if stale and realise, then leave a stamp so that the next entry skips all this."""
     project = workspace.project
-    with inputs.Recording(apart=True) as record:
+    with keeping_build_environments(workspace), inputs.Recording(apart=True) as record:
         place = choose_place(project, asked)
         workspace.ensure_lock(mode)
-        entrance = entrance_for(project, place, realise(workspace, place))
+        entrance = entrance_for(workspace.site.store, project, place, realise(workspace, place))
         entrance.code = own_code(workspace.site.store)
         obstacle = gpu_obstacle(project.environments[place.environment])
         workspace.record_loaded_files()
     chosen = [] if asked == place.environment or place.environment == "default" else [f"using {place.environment}"]
     warnings = [f"{place.environment} cannot run GPU code here: {obstacle}"] if obstacle else []
-    if record.holds():
+    if record.holds() and _has_stamp_folder(project.root):
         for name in {asked or "", place.environment, "" if place.environment == "default" else place.environment}:
             entrance.notes = warnings if name == place.environment else chosen + warnings
             write_stamp(str(project.path), name, entrance, record, checked=mode != "frozen")

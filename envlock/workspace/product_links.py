@@ -1,6 +1,5 @@
 """Links in a project to the libraries and data that its editables' builds made, where pip would leave the files."""
 
-import json
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -8,15 +7,18 @@ from pathlib import Path
 from envlock import inputs
 from envlock.base import report
 from envlock.base.errors import some
-from envlock.base.files import is_within, symlink_atomic, write_atomic
+from envlock.base.files import is_within, symlink_atomic
 from envlock.build.editable import products_of
+from envlock.env.entrance import STATE_FOLDER, seal
+from envlock.env.state import own_folder
+from envlock.inputs import saved
 from envlock.inputs.files import file_digest
 from envlock.inputs.selection import EDITABLES, is_product_link
 from envlock.store.site import Site
 
 
-def link_products(site: Site, ledgers: Path, environment: str, objects: list[str]) -> None:
-    """`objects` are those that the environment's builds keep. `ledgers` lists each environment's links."""
+def link_products(site: Site, root: str, environment: str, objects: list[str]) -> None:
+    """`objects` are those that the environment's builds keep."""
     wanted: dict[str, str] = {}
     for name in objects:
         if name.startswith(f"{EDITABLES}/"):
@@ -24,11 +26,12 @@ def link_products(site: Site, ledgers: Path, environment: str, objects: list[str
             project, built = os.fsdecode(products.project), site.store.path(name) / "files"
             inside = [path for path in products.linked if is_within(Path(project, path).parent, project)]
             wanted |= {f"{project}/{path}": f"{built}/{path}" for path in inside}
-    if not (wanted or (ledgers / environment).exists()):
+    if not (wanted or os.path.lexists(f"{root}/{STATE_FOLDER}/linked/{environment}")):
         return
     with inputs.Recording(apart=True), suppress(PermissionError):
-        _remove_unwanted(ledgers, environment, wanted)
-        write_atomic(ledgers / environment, json.dumps(sorted(wanted)).encode(), durable=False)
+        ledgers = Path(own_folder(root, "linked"))
+        _remove_unwanted({ledger.name: _listed(ledger, root) for ledger in ledgers.iterdir()}, environment, wanted)
+        saved.Saved(str(ledgers / environment), sorted(wanted), inputs.Record(), seal(root)).write()
         foreign = [link for link, target in wanted.items() if not _put(link, target)]
         if foreign:
             names = some(os.path.relpath(link) for link in foreign)
@@ -46,15 +49,13 @@ def _put(link: str, target: str) -> bool:
     return True
 
 
-def _listed(ledger: Path) -> set[str]:
-    with suppress(OSError, ValueError, TypeError):
-        return set(map(str, json.loads(ledger.read_bytes())))
-    return set()
+def _listed(ledger: Path, root: str) -> set[str]:
+    kept = saved.load(str(ledger), seal(root))
+    return set(kept.value if kept else ())
 
 
-def _remove_unwanted(ledgers: Path, environment: str, wanted: dict[str, str]) -> None:
+def _remove_unwanted(listed: dict[str, set[str]], environment: str, wanted: dict[str, str]) -> None:
     """A link stays while any environment wants it, since that one may be running."""
-    others = [_listed(ledger) for ledger in ledgers.glob("*") if ledger.name != environment]
-    for link in _listed(ledgers / environment).difference(wanted, *others):
+    for link in listed.pop(environment, set()).difference(wanted, *listed.values()):
         if is_product_link(link):
             os.unlink(link)

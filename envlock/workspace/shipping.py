@@ -1,7 +1,7 @@
 """Sending a project's packages, sources and outputs to a cache or into a pack."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -9,8 +9,9 @@ import msgspec
 from envlock import inputs
 from envlock.base import host, report
 from envlock.base.errors import EnvlockError, did_you_mean, some
-from envlock.base.files import replacing
+from envlock.base.files import check_replaceable, replacing
 from envlock.base.settings import CacheTable
+from envlock.base.trust import Untrusted
 from envlock.build.backend import toolbox_of
 from envlock.build.builder import Builder
 from envlock.build.plan import Plan
@@ -32,7 +33,7 @@ from envlock.workspace.workspace import Mode, Workspace
 WITHHELD = ("manual", "private", "unconfined")
 
 
-def cache_named(site: Site, name: str, tables: dict[str, CacheTable], root: Path) -> tuple[CacheTable, Path]:
+def cache_named(site: Site, name: str, tables: Mapping[str, CacheTable], root: Path) -> tuple[CacheTable, Path]:
     """A configured cache by its name or address, or else whatever is at that address."""
     if name in tables:
         return tables[name], root
@@ -72,15 +73,18 @@ def _add_results(workspace: Workspace, shipment: Shipment, lock: Lock, key: Path
     results = {step: outcome.result for step, outcome in builder.outcomes.items()}
     signer = Signer(path) if (path := key or site.signing_key) else None
     kept: dict[str, list[str]] = {}
-    for step, reasons in reasons_to_withhold(site, results, private).items():
+    for step, reasons in reasons_to_withhold(site, results, private, signer.file_digest if signer else None).items():
         result = results[step]
-        for reason in sorted(reasons - set(also)) or ["unsigned"] * (not result.signer and not signer):
+        for reason in sorted(reasons - set(also), key=lambda reason: (reason != "key", reason)) or ["unsigned"] * (
+            not result.signer and not signer
+        ):
             kept.setdefault(reason, []).append(str(step))
             break
         else:
             shipment.trees.add(result.content)
             shipment.claims.append(signer.signed(result) if signer and not result.signer else result)
     advice = {
+        "key": "the signing key is among their sources; keep it outside the project",
         "host": "they saw the host's own files",
         "unsigned": "they need a signature: give --key, or set signing-key",
     }
@@ -110,10 +114,12 @@ def push(
 
 def push_after_build(workspace: Workspace) -> None:
     """A cache that fails here must not fail the build."""
-    tables = workspace.site.settings.caches | workspace.project.manifest.caches
+    tables = {**workspace.site.settings.caches, **workspace.project.manifest.caches}
     for name in (name for name, table in tables.items() if table.push):
         try:
             report.note(f"pushed {push(workspace, name).sent} entries to {name}")
+        except Untrusted:
+            raise
         except (EnvlockError, OSError) as error:
             report.warn(f"nothing more was pushed to {name}: {getattr(error, 'message', error)}")
 
@@ -131,6 +137,7 @@ class PackRequest(msgspec.Struct, frozen=True):
 def pack(workspace: Workspace, target: Path, request: PackRequest, mode: Mode = "update") -> Sent:
     if target.resolve() in [path.resolve() for path in request.without]:
         raise EnvlockError(f"{target} would replace the pack that it builds on", "name another file")
+    check_replaceable(target, "a pack", packs.starts_a_pack)
     workspace.ensure_lock(mode)
     site, project = workspace.site, workspace.project
     every = project.requests()

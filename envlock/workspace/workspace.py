@@ -13,10 +13,12 @@ from envlock import inputs
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text, remove_leftovers, write_atomic
-from envlock.base.settings import settings_path
+from envlock.base.settings import CacheTable, settings_path
+from envlock.base.trust import ProjectTrust
 from envlock.lockfile.model import Lock, Pins
 from envlock.project.load import load_project
 from envlock.project.model import Place, Project, Request
+from envlock.project.other_tools import check_other_tools_tables
 from envlock.project.source_requests import SourcePin
 from envlock.project.validation import check_specs, located
 from envlock.store.memos import remember, remembered
@@ -26,6 +28,10 @@ from envlock.workspace.local_archives import has_local_archives, rebuilt_files, 
 
 # What to do about a stale lock: bring it up to date, fail, or use it as it is.
 Mode = Literal["update", "locked", "frozen"]
+
+
+class ManifestChanged(EnvlockError):
+    pass
 
 
 class _Verdict(msgspec.Struct):
@@ -42,13 +48,21 @@ class Workspace:
         """`project` stands in for a manifest that is not written yet."""
         with inputs.Recording(apart=True) as self._project_record:
             self.project = project or load_project(Path(folder))
-            self.site = Site(offline, self.project.secret_urls)
-        tables = [(table, self.project.root) for table in self.project.manifest.caches.values()]
+            self.site = Site(offline, self.project.secret_urls, self.project.path)
+        self.site.client.forbidding += self.project.workspace.forbidden_means_missing
+        tables: list[tuple[CacheTable, Path]] = [
+            (table, self.project.root) for table in self.project.manifest.caches.values()
+        ]
         tables += [(table, settings_path().parent) for table in self.site.settings.caches.values()]
         self.site.use_caches(tables, self._open_caches)
         self.lock_text: str | None = None
         self._lock: Lock | None = None
         self.reload_lock()
+
+    @property
+    def trust(self) -> ProjectTrust:
+        assert isinstance(self.site.trust, ProjectTrust)
+        return self.site.trust
 
     def _open_caches(self) -> Substitutes:
         from envlock.cache.reading import Caches
@@ -92,6 +106,7 @@ class Workspace:
 
     def stale(self) -> dict[Place, str]:
         """Why each place's pins do not answer the manifest. Empty if the lock is current."""
+        check_other_tools_tables(self.project)
         verdict = remembered(self.site.store, _Verdict, self._judge, *self._judged())
         if verdict.reasons or not verdict.names_local_files:
             return dict(verdict.reasons)
@@ -138,6 +153,7 @@ class Workspace:
         from envlock.workspace.resolving import resolve, with_git_contents
 
         _check_specs(project)
+        check_other_tools_tables(project)
         if self.is_conflicted:
             from envlock.lockfile.merge import both_sides
 
@@ -160,9 +176,13 @@ class Workspace:
         text = lock_text(lock)
         changed = text != self.lock_text
         existed = project.path.exists()
-        for path in (project.path, project.lock_path):
-            remove_leftovers(path.parent, path.name, seconds=60)
+        if changed:
+            self.trust.require_path(project.lock_path, writes=True)
+            remove_leftovers(project.lock_path.parent, project.lock_path.name, seconds=60)
+        remove_leftovers(project.root, project.path.name, seconds=60)
         edited = project.text != self.project.text or not existed
+        if edited and existed and read_text(project.path) != self.project.text:
+            raise ManifestChanged(f"{project.path} was changed meanwhile, so nothing was written", "run this again")
         if edited:
             write_atomic(project.path, project.text.encode())
         try:

@@ -27,7 +27,7 @@ class Project:
         folder.mkdir(parents=True, exist_ok=True)
         home.mkdir(parents=True, exist_ok=True)
         self.manifest, self.lock = folder / "envlock.toml", folder / "envlock.lock"
-        self.channels = []
+        self.channels, self.before = [], as_plain_user()
         self.variables = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
         if bundle := os.environ.get("SSL_CERT_FILE"):
             self.variables |= {"MAMBA_SSL_VERIFY": bundle, "REQUESTS_CA_BUNDLE": bundle}
@@ -58,13 +58,13 @@ class Project:
         place = self.folder.parent / name
         store, home = (place / "store", place / "home") if own_store else (self.store, self.home)
         other = Project(place / "project", store, home)
-        other.channels = self.channels
+        other.channels, other.before = self.channels, self.before
         subprocess.run(["cp", "-a", f"{self.folder}/.", other.folder], check=True)
         subprocess.run(["rm", "-rf", other.folder / ".envlock", other.folder / "dist"], check=True)
         return other
 
     def start(self, *arguments, env=None, before=None, **more):
-        command = [*(as_plain_user() if before is None else before), ENVLOCK, *map(str, arguments)]
+        command = [*(self.before if before is None else before), ENVLOCK, *map(str, arguments)]
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         more = {"cwd": self.folder, "text": True, **pipes, **more}
         return subprocess.Popen(command, env=self.variables | (env or {}), **more)

@@ -8,6 +8,14 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
+# How a reply starts that then goes on for ever, a byte at a time.
+DRIPS = {
+    "drip headers": b"HTTP/1.1 200 OK\r\nX-Slow: ",
+    "drip chunk size": b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1;",
+    "drip body": b"HTTP/1.1 200 OK\r\nContent-Length: 500\r\n\r\n",
+    "drip error": b"HTTP/1.1 404 No\r\nContent-Length: 60000\r\n\r\n",
+}
+
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
@@ -46,6 +54,11 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(302, headers={"Location": fault})
         if fault == "stall":
             return server.stopped.wait(30)
+        if fault in DRIPS:
+            self.wfile.write(DRIPS[fault])
+            while not server.stopped.wait(0.2):
+                self.wfile.write(b"0")
+            return None
         if not path.is_file():
             return self.reply(404)
         body = path.read_bytes()
@@ -66,7 +79,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    """`faults` maps a path's end to what its next requests get: a status, a URL, "cut", "stall" or "wrong"."""
+    """`faults` maps a path's end to its next replies: a status, a URL, "cut", "stall", "wrong" or a drip."""
 
     request_queue_size = 256
 

@@ -1,5 +1,7 @@
 # Serves what an editable's build made for this environment, beside the project's own files.
 # It runs in the environment's Python, 3.7 or later, and envlock appends the call to `install`.
+import builtins
+import io
 import os
 import sys
 from importlib.machinery import PathFinder
@@ -29,30 +31,40 @@ class ProductFinder:
         return spec
 
 
-def load_own_libraries(project, built, libraries):
-    """The links in the project lead to the libraries of whichever environment was entered last."""
-    import _ctypes
+class Redirected:
+    """A function that opens a path. The links in the project lead to the products of whichever environment was
+    entered last, so a path to one is changed to this environment's own.
+    """
 
-    dlopen, editables = _ctypes.dlopen, os.path.dirname(os.path.dirname(built))
+    def __init__(self, function, project, built, products):
+        self.__wrapped__, self.__name__, self.__doc__ = function, function.__name__, function.__doc__
+        self.project, self.built, self.products = project, built, set(products)
+        self.names = {os.path.basename(path) for path in products}
 
-    def own_dlopen(name, *rest):
-        if isinstance(name, (str, bytes, os.PathLike)) and "/" in os.fsdecode(name):
-            folder, file = os.path.split(os.fsdecode(name))
-            path = os.path.join(os.path.realpath(folder), file)
-            if path.startswith(editables + "/"):
-                inner = path[len(editables) + 1 :].split("/", 2)[-1]
-            else:
-                inner = os.path.relpath(path, os.path.realpath(project))
-            if inner in libraries:
-                name = os.path.join(built, inner)
-        return dlopen(name, *rest)
+    def __call__(self, *arguments, **keywords):
+        if arguments and isinstance(arguments[0], (str, bytes, os.PathLike)):
+            arguments = (self.own(arguments[0]), *arguments[1:])
+        return self.__wrapped__(*arguments, **keywords)
 
-    _ctypes.dlopen = own_dlopen
-    if "ctypes" in sys.modules:
-        sys.modules["ctypes"]._dlopen = own_dlopen
+    def own(self, path):
+        folder, name = os.path.split(os.fsdecode(path))
+        if name not in self.names:
+            return path
+        real, editables = os.path.join(os.path.realpath(folder), name), os.path.dirname(os.path.dirname(self.built))
+        if real.startswith(editables + "/"):
+            inner = real[len(editables) + 1 :].split("/", 2)[-1]
+        else:
+            inner = os.path.relpath(real, os.path.realpath(self.project))
+        return os.path.join(self.built, inner) if inner in self.products else path
 
 
-def install(project, built, modules, libraries):
+def install(project, built, modules, libraries, data):
     sys.meta_path.insert(0, ProductFinder(project, built, modules))
     if libraries:
-        load_own_libraries(project, built, libraries)
+        import _ctypes
+
+        _ctypes.dlopen = Redirected(_ctypes.dlopen, project, built, libraries)
+        if "ctypes" in sys.modules:
+            sys.modules["ctypes"]._dlopen = _ctypes.dlopen
+    if data:
+        builtins.open = io.open = Redirected(io.open, project, built, data)

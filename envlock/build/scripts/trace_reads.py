@@ -1,4 +1,4 @@
-# Logs what a build's Pythons read. Each of them, from 3.7 on, loads this as `sitecustomize`.
+# Logs what a build's Pythons read. Each of them, from 3.7 on, loads this at its start.
 # A line of the log is a letter and a path in hex: opened, listed, merely looked for, or a program was started.
 import binascii
 import os
@@ -87,7 +87,8 @@ def watch_without_audit_hooks():
     started(None)  # There is no telling.
 
 
-if LOG:
+if LOG and not hasattr(sys, "envlock_traced"):
+    sys.envlock_traced = True
     # No audit event tells that a file was looked for.
     for looker in ("stat", "lstat", "access"):
         watch(os, looker, "s")

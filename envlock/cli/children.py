@@ -1,0 +1,34 @@
+"""Ending what envlock started, when a signal ends envlock."""
+
+import signal
+import time
+from contextlib import suppress
+
+import psutil
+
+
+def signal_children(number: int) -> list[psutil.Process]:
+    """Theirs too, since a shell dies of a signal without passing it on."""
+    children = psutil.Process().children(recursive=True)
+    for child in children:
+        with suppress(psutil.Error):
+            child.send_signal(number)
+    return children
+
+
+def wait_for_all(children: list[psutil.Process]) -> None:
+    """None is killed, as a job may take its time to save its work."""
+    while children := list(filter(_is_running, children)):
+        time.sleep(0.01)
+
+
+def end_children() -> None:
+    """Ctrl-C gives up the wait."""
+    with suppress(KeyboardInterrupt):
+        wait_for_all(signal_children(signal.SIGTERM))
+
+
+def _is_running(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
