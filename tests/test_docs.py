@@ -61,8 +61,9 @@ def test_every_command_is_documented(project):
     assert len(names) > 20 and not [name for name in names if f"`{name}" not in text]
 
 
-def test_each_promise_names_a_test_that_exists():
-    named = re.findall(r"`(test_\w+)`", (REPOSITORY / "docs/formats.md").read_text())
+@pytest.mark.parametrize("page", ["formats.md", "security.md"])
+def test_each_promise_names_a_test_that_exists(page):
+    named = re.findall(r"`(test_\w+)`", (REPOSITORY / "docs" / page).read_text())
     source = "".join(path.read_text() for path in (REPOSITORY / "tests").glob("test_*.py"))
     assert named and not [name for name in named if f"def {name}(" not in source]
 

@@ -84,5 +84,6 @@ def test_external_project(spec):
 
 def test_model_compile(spec):
     project = spec("model-compile")
+    project.run("trust")  # Its toolchain is outside this copy.
     project.run("build", "--locked")
     assert delivered(project, "network-batch8") == {"program.bin": "batch 8: Relu\n", "constants.bin": "scale: 0.5\n"}

@@ -225,6 +225,14 @@ def test_what_git_ignores_is_not_built(local, tmp_path, rule):
     assert delivered(local).keys() == {"f", "envlock.toml"}
 
 
+def test_what_git_ignores_is_not_built_from_a_nested_repository(local):
+    local.file(".gitignore", ".env\n*.dat"), local.file("src/f", ""), commit(local.folder)
+    commit(local.file("src/inner/tracked.dat", "").parent)
+    local.file("src/inner/.env", "secret"), local.file("src/inner/new", "")
+    local.write(copying("s", "[sources.s]\npath = 'src'")).run("build")
+    assert delivered(local).keys() == {"f", "inner/tracked.dat", "inner/new"}
+
+
 @pytest.mark.parametrize("age", ["new", "committed", "released"])
 def test_a_signing_key_never_enters_a_source(local, tmp_path, age):
     local.run("cache", "keygen", "ci.key")
@@ -301,6 +309,22 @@ def test_a_refusal_never_falls_through_to_the_public_index(project, indexes):
     assert project.pins()["tabulate"] == "9"
 
 
+@pytest.mark.parametrize("path", ["t/$UNSET_TOKEN/simple", "${UNSET_TOKEN}/simple", "simple?token=$UNSET_TOKEN"])
+def test_a_variable_that_is_not_filled_in_never_falls_through(project, server, channel, index, path):
+    channel.add_python("3.12.1"), index.add("tabulate", "9")
+    project.write(mixed(index, "tabulate = '*'", options=f"extra-index-urls = ['{server.url}/{path}']")).run("trust")
+    assert "$UNSET_TOKEN is not" in project.fails("lock")
+
+
+def test_an_imported_token_leaves_a_variable_in_its_place(project, server, channel, index):
+    channel.add_python("3.12.1"), index.add("w")
+    project.write(mixed(index, "")).file("r.txt", f"--extra-index-url {server.url}/t/s3cret-token/simple\nw")
+    project.run("import", "r.txt")
+    assert "/t/$TOKEN/simple" in project.manifest.read_text() and "s3cret" not in project.manifest.read_text()
+    project.run("trust")
+    assert "$TOKEN is not set" in project.fails("lock", "--update")
+
+
 def test_a_login_page_never_falls_through(project, indexes):
     (indexes.folder / "tabulate/index.json").unlink()
     (indexes.folder / "tabulate/index.html").write_text("<h1>Sign in</h1>")
@@ -331,6 +355,9 @@ def test_a_solve_group_keeps_each_members_private_index(project, indexes, index,
     "table",
     [
         "[tool.uv.sources]\ntabulate = { path = 'vendor/tabulate' }",
+        "[tool.poetry.dependencies]\ntabulate = { path = 'vendor/tabulate' }",
+        "[tool.uv.pip]\nindex-url = 'https://private.invalid/simple'",
+        "[tool.uv]\nfind-links = ['wheels']",
         "[[tool.uv.index]]\nurl = 'https://private.invalid/simple'",
         "[[tool.poetry.source]]\nname = 'x'\nurl = 'https://private.invalid/simple'",
     ],
@@ -343,7 +370,7 @@ def test_another_tools_table_is_an_error_and_not_a_public_namesake(local, index,
     local.manifest.unlink()
     local.file("pyproject.toml", f"[project]\nname = 'mine'\ndependencies = ['tabulate']\n{table}\n{tables}")
     assert "is not supported yet" in local.fails("lock")
-    if "sources" in table:
+    if "vendor" in table:
         local.run("add", "--pypi", "tabulate @ ./tabulate")
         assert local.pins()["tabulate"] == "1.0"
 

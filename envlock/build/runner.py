@@ -56,7 +56,7 @@ def run_script(site: Site, step: Step, key: str, needed: Mapping[str, Result], t
     workshop = _workshop(site, step, sandbox, top, needed)
     report.note(f"building {step}")
     if workshop.uses_host and not (step.host or step.gpu):
-        report.warn("the channels have no bash, so steps see the host's programs")
+        report.warn("a step with no bash among its packages sees the host's programs")
     workshop.lay_out(site)
     _run_scripts(site, step, key, sandbox, workshop, top, log)
     if step.installs_to:

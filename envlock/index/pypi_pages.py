@@ -11,8 +11,9 @@ import msgspec
 from envlock.base.errors import EnvlockError
 from envlock.index.documents import document
 from envlock.net.client import PYPI_MIRRORED, refusal
+from envlock.net.credentials import variables_in
 from envlock.net.transfer import FetchError, Reply
-from envlock.net.urls import child_url, local_path, location_url, without_secrets
+from envlock.net.urls import channel_without_secrets, child_url, local_path, location_url, without_secrets
 from envlock.project.pypi import DEFAULT_INDEX, project_name
 from envlock.store.memos import remembered
 from envlock.store.site import Site
@@ -63,6 +64,9 @@ _decode_projects = msgspec.msgpack.Decoder(dict[str, list[Release]]).decode
 
 
 def index_url(site: Site, index: str, root: Path) -> str:
+    if index.startswith(("http:", "https:")) and (names := variables_in(channel_without_secrets(index))):
+        hint = "a variable can stand for a user, a password, a `/t/TOKEN/` part or a token in the query"
+        raise EnvlockError(f"${names[0]} is not filled in at that place in {channel_without_secrets(index)}", hint)
     if index != DEFAULT_INDEX:
         return location_url(index, root)
     if DEFAULT_INDEX in site.settings.mirrors:

@@ -16,7 +16,7 @@ class Repository:
         self._program, self.top = program, top
         self._git_folder = self._common_folder = ""
 
-    def ask(self, folder: str, *arguments: str) -> str | None:
+    def ask(self, folder: str, *arguments: str, given: str = "") -> str | None:
         """What git prints, or None if it fails."""
         import subprocess
 
@@ -29,7 +29,7 @@ class Repository:
             [self._program, *place, *arguments],
             cwd=folder,
             env=variables,
-            stdin=subprocess.DEVNULL,
+            input=os.fsencode(given),
             capture_output=True,
         )
         return None if done.returncode else os.fsdecode(done.stdout)

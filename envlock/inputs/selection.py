@@ -27,12 +27,27 @@ class _GitRules:
         self._paths = {path.rstrip("/") for path in listed.split("\0") if path}
         self._folders = parents_of(self._paths)
         self._ignored_folders: set[str] | None = None
+        self._outer: list[_GitRules] = []
 
     def within(self, folder: str, children: dict[str, str]) -> "_GitRules | _Patterns":
         if ".gitignore" in children:
             digest(f"{folder}/.gitignore")
-        is_nested = folder[self._start :] in self._paths
-        return _Patterns([]).within(folder, children) if is_nested else self
+        if folder[self._start :] not in self._paths:
+            return self
+        nested = _Patterns([]).within(folder, children)
+        if isinstance(nested, _GitRules):
+            nested._leave_out_ignored_by([self, *self._outer])
+        return nested
+
+    def _leave_out_ignored_by(self, outer: "list[_GitRules]") -> None:
+        """The repositories around this one may ignore a file that it neither tracks nor ignores."""
+        self._outer = outer
+        untracked = self._repository.ask(self._folder, "ls-files", "-z", "--others", "--exclude-standard") or ""
+        for rules in outer:
+            start = f"./{self._folder[rules._start :]}/"
+            given = "".join(f"{start}{path}\0" for path in untracked.split("\0") if path)
+            ignored = rules._repository.ask(rules._folder, "check-ignore", "--no-index", "-z", "--stdin", given=given)
+            self._paths -= {path.removeprefix(start).rstrip("/") for path in (ignored or "").split("\0")}
 
     def keeps(self, path: str, kind: str) -> bool:
         name = path[self._start :]

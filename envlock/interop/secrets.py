@@ -6,7 +6,7 @@ from typing import Any
 from envlock.base import report
 from envlock.interop.imported import Imported
 from envlock.net.credentials import addresses_in, spells_a_secret, variables_in
-from envlock.net.urls import channel_without_secrets, without_secrets
+from envlock.net.urls import channel_without_secrets, with_token_as, without_secrets
 
 
 def take_out_secrets(imported: Imported, path: Path) -> list[str]:
@@ -21,7 +21,9 @@ def take_out_secrets(imported: Imported, path: Path) -> list[str]:
         for url in addresses_in(value) if isinstance(value, str) else []:
             clean = channel_without_secrets(url) if is_channel else without_secrets(url)
             if spells_a_secret(url) or (clean != url and not variables_in(url)):
-                taken[url], value = clean, value.replace(url, clean)
+                # With its token simply gone, an index may say that it lacks a name, which the public one then gives.
+                taken[url] = with_token_as("$TOKEN", url)
+                value = value.replace(url, taken[url])
         return value
 
     imported.channels = cleaned(imported.channels, is_channel=True)
@@ -29,6 +31,9 @@ def take_out_secrets(imported: Imported, path: Path) -> list[str]:
     for table in (imported.pypi, imported.index_of, imported.pypi_options, imported.variables):
         table.update(cleaned(table))
     for clean in dict.fromkeys(taken.values()):
-        advice = "put it in ~/.netrc, or write it in the address as a $VARIABLE"
+        if variables_in(clean):
+            advice = "set $TOKEN to it, or name a variable of your own there"
+        else:
+            advice = "put it in ~/.netrc, or write it in the address as a $VARIABLE"
         report.warn(f"{path}: the password or token for {clean} is kept out of the manifest; {advice}")
     return list(taken)

@@ -70,6 +70,7 @@ class Credentials:
         }
         self._trust = trust
         self._spelled: dict[str, _Spelling] = {}
+        self._own: set[str] = set()
 
     def learn(self, url: str, own: bool = False) -> str:
         """Remember the secrets that `url` spells, and give it back without them.
@@ -82,7 +83,10 @@ class Credentials:
             login = Secret(userinfo[0].removesuffix("@")) if userinfo else None
             bare, asks = USERINFO.sub("", url, 1), None if own else use_of_variables(url)
             for clean in {without_secrets(url), channel_without_secrets(url)} - {url}:
-                self._spelled[clean] = _Spelling(None if bare == clean else Secret(bare), login, asks)
+                if own:
+                    self._own.add(clean)
+                if asks is None or clean not in self._own:
+                    self._spelled[clean] = _Spelling(None if bare == clean else Secret(bare), login, asks)
         return without_secrets(url)
 
     def learn_in(self, text: str, own: bool = False) -> str:
@@ -114,6 +118,10 @@ class Credentials:
         self._trust.require(spelling.asks)
 
         def for_this_url(template: str) -> str:
+            # An index answers a wrong token with 404, and the public one would be asked next.
+            for name in variables_in(template):
+                if not inputs.passed_on().get(name):
+                    raise EnvlockError(f"${name} is not set, and holds the token for {clean}", "set it, and try again")
             filled = _filled(template, str, lambda value: quote(Secret(value).reveal(), safe=""))
             base, mark, query = filled.partition("?")
             return filled if url == clean else base + url[len(clean) :] + mark + query

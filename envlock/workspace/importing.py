@@ -17,6 +17,7 @@ from envlock.interop.imported import Imported, load_yaml
 from envlock.interop.into_manifest import feature_name, merge
 from envlock.interop.secrets import take_out_secrets
 from envlock.lockfile.model import Lock, Pins
+from envlock.net.credentials import variables_in
 from envlock.project.edit import Draft, new_manifest
 from envlock.project.load import parse_project
 from envlock.project.model import Place, Project
@@ -81,7 +82,7 @@ def _add(imported: Imported, spelled: list[str], path: Path, manifest: Path, fea
         blank = parse_project(manifest, tomlkit.dumps(tables))
     with Workspace(manifest.parent, offline=offline, project=blank) as workspace:
         for url in spelled:
-            workspace.site.client.credentials.learn(url)
+            workspace.site.client.credentials.learn(url, own=not variables_in(url))
         had_python = not feature and any(
             spec_name(s) == "python" for r in workspace.project.requests().values() for s in r.requires
         )
