@@ -183,6 +183,13 @@ def test_a_signal_ends_the_children_of_tasks(project, channel, number):
         ends_its_children(project.start("run", *words), number, count)
 
 
+def test_ctrl_c_ends_a_tasks_background_jobs(project, channel):
+    channel.add("a"), project.write("[dependencies]\na = '*'\n[tasks]\nt = 'sleep 100 & sleep 100; :'").run("install")
+    ends_its_children(
+        project.start("run", "t", before=[*project.before, "env", "--default-signal=INT"]), signal.SIGINT, 2
+    )
+
+
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock", "none"])
 def test_a_signal_ends_the_children_of_a_build(real, sandbox):
     real.write("[steps.s]\nscript = 'set -m; (sleep 100 &); sleep 100; :'").run("fetch")

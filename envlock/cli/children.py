@@ -1,5 +1,6 @@
 """Ending what envlock started, when a signal ends envlock."""
 
+import os
 import signal
 import time
 from contextlib import suppress
@@ -26,6 +27,24 @@ def end_children() -> None:
     """Ctrl-C gives up the wait."""
     with suppress(KeyboardInterrupt):
         wait_for_all(signal_children(signal.SIGTERM))
+
+
+def end_background_jobs(variable: str, value: str) -> None:
+    """Those with this variable that ignore Ctrl-C. Any other got it, and may be saving its work."""
+    jobs = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            is_ours = os.getpgid(process.pid) == os.getpgrp() and process.environ().get(variable) == value
+            if is_ours and _ignores_interrupts(process.pid):
+                process.terminate()
+                jobs.append(process)
+    wait_for_all(jobs)
+
+
+def _ignores_interrupts(pid: int) -> bool:
+    with open(f"/proc/{pid}/status", "rb") as status:
+        ignored = next(int(line.split()[1], 16) for line in status if line.startswith(b"SigIgn:"))
+    return bool(ignored & 1 << (signal.SIGINT - 1))
 
 
 def _is_running(process: psutil.Process) -> bool:

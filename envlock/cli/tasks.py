@@ -12,6 +12,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from psutil import Process
 
+_STARTED_BY = "_ENVLOCK_PID"  # Tells a task's background jobs from others', once their shell is gone.
+
 
 def run_task(
     entrance: Entrance, words: list[str], flags: list[str], caller: dict[str, str], activated: dict[str, str]
@@ -56,6 +58,7 @@ class _Child:
         ending = [number for number in ending if _signal.getsignal(number) != _signal.SIG_IGN]
         passed_on = [_signal.SIGUSR1, _signal.SIGUSR2]
         before = _signal.pthread_sigmask(_signal.SIG_BLOCK, ending + passed_on)
+        variables = variables | {_STARTED_BY: str(os.getpid())}
         self._process = os.posix_spawn(command[0], command, variables, setsigmask=before)
         for number in ending:
             _signal.signal(number, self._end)
@@ -70,7 +73,7 @@ class _Child:
         from envlock.cli.children import signal_children
 
         self.ended_by, children = number, signal_children(number)
-        if not is_interrupt:  # A shell's background jobs ignore those, and would be waited for in vain.
+        if not is_interrupt:  # A shell's background jobs ignore those; `wait` ends them.
             self._signalled += children
 
     def wait(self) -> int:
@@ -79,7 +82,12 @@ class _Child:
             from envlock.cli.children import wait_for_all
 
             wait_for_all(self._signalled)
-        return 128 - status if status < 0 else status
+        status = 128 - status if status < 0 else status
+        if {self.ended_by, status - 128} & {_signal.SIGINT, _signal.SIGQUIT}:
+            from envlock.cli.children import end_background_jobs
+
+            end_background_jobs(_STARTED_BY, str(os.getpid()))
+        return status
 
 
 def _has_the_terminal() -> bool:
