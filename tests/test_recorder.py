@@ -72,7 +72,9 @@ def test_only_the_recorder_reads_variables():
         text = path.read_text()
         for node in ast.walk(ast.parse(text)):
             names = [alias.name for alias in node.names] if isinstance(node, ast.ImportFrom) else []
-            names += [node.attr] if isinstance(node, ast.Attribute) else []
+            # psutil's `process.environ()` gives another process's variables.
+            if isinstance(node, ast.Attribute) and ast.unparse(node) != "process.environ":
+                names.append(node.attr)
             found += [f"{path}:{node.lineno}: {name}" for name in names if name in READERS]
         if "platformdirs" in text and "watching_variables" not in text:
             found.append(f"{path}: platformdirs")
