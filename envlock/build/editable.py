@@ -45,7 +45,7 @@ def finish(site: Site, snapshot: Snapshot, read: list[str], wheel: Path, name: s
     """
     made = _made_in(snapshot) if name else []
     layout = _Layout(snapshot, made)
-    wheel_files = [wheel / path for path, child in walk(str(wheel)) if child.is_file(follow_symlinks=False)]
+    wheel_files = _files_in(wheel)
     for file in [*wheel_files, *(snapshot.copy / path for path in made if path.endswith(".json"))]:
         layout.point_at_project(file)
     if not name:
@@ -202,8 +202,11 @@ def binaries_in(site: Site, content: str) -> list[str]:
 
 
 def mentions(wheel: Path, folder: Path) -> bool:
-    files = (wheel / path for path, child in walk(str(wheel)) if child.is_file(follow_symlinks=False))
-    return any(_holds(path, bytes(folder)) for path in files)
+    return any(_holds(path, bytes(folder)) for path in _files_in(wheel))
+
+
+def _files_in(wheel: Path) -> list[Path]:
+    return [wheel / path for path, child in walk(str(wheel)) if child.is_file(follow_symlinks=False)]
 
 
 def _add_finder(wheel: Path, name: str, facts: tuple[object, ...]) -> None:

@@ -143,12 +143,15 @@ def use_of_variables(table: CacheTable) -> UseOfVariables | None:
     """What a manifest asks for by naming a cache. An S3 endpoint gets the AWS variables without naming them."""
     names = variables_in(f"{table.url} {table.token} {table.endpoint}")
     names += ("AWS_*",) if table.endpoint else ()
-    address = f"{table.url} at {table.endpoint}" if table.endpoint else table.url
-    return UseOfVariables(names, without_secrets(address)) if names and table.url else None
+    return UseOfVariables(names, _shown_address(table)) if names and table.url else None
 
 
 def push_to(table: CacheTable) -> Push:
-    return Push(without_secrets(f"{table.url} at {table.endpoint}" if table.endpoint else table.url))
+    return Push(_shown_address(table))
+
+
+def _shown_address(table: CacheTable) -> str:
+    return without_secrets(f"{table.url} at {table.endpoint}" if table.endpoint else table.url)
 
 
 def open_backend(site: Site, table: CacheTable, root: Path) -> Backend:

@@ -89,10 +89,10 @@ class Credentials:
                     self._spelled[clean] = _Spelling(None if bare == clean else Secret(bare), login, asks)
         return without_secrets(url)
 
-    def learn_in(self, text: str, own: bool = False) -> str:
+    def learn_in(self, text: str) -> str:
         """The same for the addresses within a requirement."""
         for url in addresses_in(text):
-            self.learn(url, own)
+            self.learn(url)
         return without_secrets(text)
 
     def _secrets_for(self, url: str) -> tuple[Secret | None, Secret | None]:

@@ -112,9 +112,9 @@ def _not_said(setting: str, value: Any, requests: list[Request]) -> str | None:
     for entry in _entries(value):
         url = entry if isinstance(entry, str) else _at(entry, "url")
         # One that is used only for packages that name it is left to the check of sources.
-        if not isinstance(url, str) or _at(entry, "explicit") or _is_public(url):
+        if not isinstance(url, str) or _at(entry, "explicit"):
             continue
-        if location_text(url) not in named:
+        if location_text(url) not in named and not _is_public(url):
             return f'{"find-links" if is_flat else "extra-index-urls"} = ["{location_text(url)}"]'
     return None
 
