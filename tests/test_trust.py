@@ -325,6 +325,14 @@ def test_an_imported_token_leaves_a_variable_in_its_place(project, server, chann
     assert "$TOKEN is not set" in project.fails("lock", "--update")
 
 
+def test_import_takes_no_plain_folder_for_a_token(project, server, channel, index):
+    channel.add_python("3.12.1"), index.add("w")
+    address = f"{server.url}/source/t/tqdm"
+    project.write(mixed(index, "")).file("r.txt", f"--extra-index-url {address.replace('//', '//me:s3cret@')}\nw")
+    project.run("import", "r.txt")
+    assert address in project.manifest.read_text() and "s3cret" not in project.manifest.read_text()
+
+
 def test_a_login_page_never_falls_through(project, indexes):
     (indexes.folder / "tabulate/index.json").unlink()
     (indexes.folder / "tabulate/index.html").write_text("<h1>Sign in</h1>")

@@ -22,7 +22,7 @@ def take_out_secrets(imported: Imported, path: Path) -> list[str]:
             clean = channel_without_secrets(url) if is_channel else without_secrets(url)
             if spells_a_secret(url) or (clean != url and not variables_in(url)):
                 # With its token simply gone, an index may say that it lacks a name, which the public one then gives.
-                taken[url] = with_token_as("$TOKEN", url)
+                taken[url] = with_token_as("$TOKEN", url, is_channel)
                 value = value.replace(url, taken[url])
         return value
 

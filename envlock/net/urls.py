@@ -32,9 +32,10 @@ def channel_without_secrets(channel: str) -> str:
     return _CHANNEL_TOKEN.sub(r"\1", without_secrets(channel))
 
 
-def with_token_as(variable: str, url: str) -> str:
+def with_token_as(variable: str, url: str, is_channel: bool) -> str:
     """An address with no password, and with a variable in place of a token in its path or query."""
-    url = _CHANNEL_TOKEN.sub(lambda match: f"{match[1]}/t/{variable}", USERINFO.sub("", url, 1))
+    token = _CHANNEL_TOKEN if is_channel else _CONDA_TOKEN
+    url = token.sub(lambda match: f"{match[1]}/t/{variable}", USERINFO.sub("", url, 1))
     return _SECRET_PARAMETER.sub(lambda match: re.sub("=[^&]*", f"={variable}", match[0], count=1), url)
 
 
