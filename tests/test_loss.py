@@ -3,18 +3,23 @@
 import json
 import os
 import resource
+import shlex
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir, closing
 
 import httpx
+import pexpect
 import psutil
 import pytest
 
 from envlock.base.files import remove
+from envlock.sandbox.jail import Jail
+from envlock.sandbox.landlock import Landlock
 from tests.support.builds import copying, delivered
 from tests.support.project import ENVLOCK, commit, git
 from tests.support.services import running, wait_until
@@ -161,16 +166,21 @@ def test_a_step_sees_neither_home_nor_envlocks_variables(real, tmp_path, sandbox
     assert "SOURCE_DATE_EPOCH" in seen and "hunter22" not in seen and "\nsecret" not in seen
 
 
-def ends_its_children(process, number, count=1):
-    def sleepers():
-        return [child for child in psutil.Process(process.pid).children(recursive=True) if child.name() == "sleep"]
+def sleepers_of(process):
+    return [child for child in psutil.Process(process.pid).children(recursive=True) if child.name() == "sleep"]
 
+
+def have_ended(processes):
+    return not any(each.is_running() and each.status() != "zombie" for each in processes)
+
+
+def ends_its_children(process, number, count=1):
     with ExitStack() as stack:
         stack.callback(process.kill)
-        found = wait_until(lambda: len(found := sleepers()) >= count and found)
+        found = wait_until(lambda: len(found := sleepers_of(process)) >= count and found)
         process.send_signal(number)
         assert process.wait(30) in (128 + number, -number)
-        wait_until(lambda: not any(each.is_running() and each.status() != "zombie" for each in found), 10)
+        wait_until(lambda: have_ended(found), 10)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
@@ -188,6 +198,16 @@ def test_ctrl_c_ends_a_tasks_background_jobs(project, channel):
     ends_its_children(
         project.start("run", "t", before=[*project.before, "env", "--default-signal=INT"]), signal.SIGINT, 2
     )
+
+
+def test_ctrl_c_on_a_terminal_ends_a_tasks_background_jobs(project, channel):
+    channel.add("a"), project.write("[dependencies]\na = '*'\n[tasks]\nt = 'sleep 100 & sleep 100; :'").run("install")
+    shell = pexpect.spawn("env", ["--default-signal=INT", "bash", "--norc"], cwd=project.folder, env=project.variables)
+    with closing(shell):
+        shell.sendline(shlex.join([*project.before, ENVLOCK, "run", "t"]))
+        found = wait_until(lambda: len(found := sleepers_of(shell)) == 2 and found)
+        shell.sendintr(), shell.sendline("echo status $?"), shell.expect("status 130")
+        wait_until(lambda: have_ended(found), 10)
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock", "none"])
@@ -227,3 +247,24 @@ def test_git_never_stages_the_state_folder(wheels, channel, command):
     channel.add("a"), commit(wheels.folder)
     wheels.run(command, *(["a"] if command == "add" else [])), git(wheels.folder, "add", "-A")
     assert (wheels.folder / ".envlock").exists() and ".envlock/" not in git(wheels.folder, "ls-files")
+
+
+@pytest.mark.parametrize("gpu", [False, True])
+def test_under_landlock_only_a_gpu_check_can_listen_and_nothing_can_connect(tmp_path, gpu):
+    script = """
+import socket as s
+def works(action):
+    try:
+        return action() or True
+    except OSError:
+        return False
+packets = lambda: s.socket(s.AF_UNIX, s.SOCK_SEQPACKET)
+actions = [lambda: packets().bind(b"\\0" + s.os.urandom(8)), lambda: packets().connect("agent")]
+actions += [lambda: s.socket(s.AF_UNIX, s.SOCK_DGRAM), lambda: s.socket(s.AF_INET, s.SOCK_DGRAM)]
+print([bool(works(action)) for action in actions])
+"""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as agent, chdir(tmp_path):
+        agent.bind("agent"), agent.listen()
+        jail = Jail(".", {}, {path: path for path in (sys.prefix, sys.base_prefix)}, {".": "."}, host=True, gpu=gpu)
+        seen = subprocess.check_output(Landlock().wrap(jail, [sys.executable, "-c", script]), text=True)
+    assert seen == f"{[gpu, False, False, False]}\n"

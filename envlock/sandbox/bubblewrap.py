@@ -6,9 +6,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from envlock.sandbox.jail import Jail, gpu_devices
+from envlock.sandbox.jail import Jail
 
-HOST_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
 _LIBC = ("ld-*", "libc.so.*", "libm.so.*", "libdl.so.*", "librt.so.*", "libpthread.so.*", "libutil.so.*")
 _LIBC_TOO = ("libresolv.so.*", "libnsl.so.1", "libanl.so.*", "libmvec.so.*", "libcrypt.so.1", "libnss_files.so.*")
 # manylinux wheels expect these from the system, so the environment's own stand in.
@@ -47,7 +46,7 @@ class Bubblewrap:
     def wrap(self, jail: Jail, command: list[str]) -> list[str]:
         words = [self._program, *_ISOLATION, "--uid", "1000", "--gid", "1000", "--hostname", "envlock"]
         words += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-        for path in HOST_FOLDERS if jail.host else [*_libc_files(), "/usr/lib/locale/C.utf8"]:
+        for path in jail.host_folders() or [*_libc_files(), "/usr/lib/locale/C.utf8"]:
             words += ["--ro-bind-try", path, path]
         for name in ("passwd", "group", "hosts"):
             words += ["--ro-bind", str(_ETC / name), f"/etc/{name}"]
@@ -56,8 +55,10 @@ class Bubblewrap:
             words += [word for name in ("sh", "bash") for word in ("--symlink", f"{jail.tools}/bash", f"/bin/{name}")]
             for name in _MANYLINUX:
                 words += ["--symlink", f"{os.path.dirname(jail.tools)}/lib/{name}", str(_libc_folder() / name)]
-        for path in [*gpu_devices(), "/sys"] if jail.gpu else ():
-            words += ["--dev-bind-try" if path != "/sys" else "--ro-bind", path, path]
+        for path in jail.gpu_devices():
+            words += ["--dev-bind-try", path, path]
+        if jail.gpu:
+            words += ["--ro-bind", "/sys", "/sys"]
         # Outer folders first, so that none hides another.
         for inside in sorted(jail.readable | jail.writable, key=os.path.normpath):
             bind = (

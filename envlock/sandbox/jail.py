@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
-GPU_DEVICES = ("nvidia*", "kfd", "dri", "dxg")
+_HOST_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
+_GPU_DEVICES = ("nvidia*", "kfd", "dri", "dxg")
 
 
 class Jail(NamedTuple):
@@ -21,6 +22,14 @@ class Jail(NamedTuple):
     tools: str = ""  # A folder that stands in for /usr/bin.
     host: bool = False  # Show the host's programs and libraries too.
     gpu: bool = False
+
+    def host_folders(self) -> tuple[str, ...]:
+        return _HOST_FOLDERS if self.host else ()
+
+    def gpu_devices(self) -> list[str]:
+        if not self.gpu:
+            return []
+        return [str(path) for pattern in _GPU_DEVICES for path in Path("/dev").glob(pattern)]
 
 
 class Sandbox(Protocol):
@@ -67,10 +76,6 @@ def end_all() -> None:
 def _end(group: int) -> None:
     with suppress(OSError):
         os.killpg(group, signal.SIGTERM if sys.platform == "linux" else signal.SIGKILL)  # Its leader ends the rest.
-
-
-def gpu_devices() -> list[str]:
-    return [str(path) for pattern in GPU_DEVICES for path in Path("/dev").glob(pattern)]
 
 
 _running: set[int] = set()
