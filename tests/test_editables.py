@@ -183,3 +183,23 @@ def test_a_rebuild_can_be_forced(local, index):
         local.run("install", "--rebuild", name)
         assert value(local, f"{name}_id.ID") != before[name]
     assert "did you mean mine" in local.fails("install", "--rebuild", "mien")
+
+
+def test_a_python_edit_costs_nothing_though_only_a_whole_wheel_tells_its_needs(local):
+    make = "import sys\nif not sys._getframe(1).f_locals['editable']:\n    needs = open('mine.py').read().split()[1:]"
+    local_project(local, "mine", make, dynamic=["dependencies"], **{"mine.py": "#"})
+    for path in (local.folder / "mine").iterdir():
+        path.rename(local.folder / path.name)
+    local.depends("mine = { path = '.', editable = true }").run("install"), local.file("mine.py", "# scm")
+    assert takes_the_fast_path(local)
+    assert "wheel:default" in local.fails("lock", "--check")
+
+
+def test_a_path_that_a_backend_works_out_serves_every_checkout(local):
+    make = "import pathlib\nneeds = ['lib @ ' + pathlib.Path('lib').resolve().as_uri()]"
+    local_project(local, "mine", make, dynamic=["dependencies"]), local_project(local, "lib")
+    (local.folder / "lib").rename(local.folder / "mine/lib"), local.run("lock")
+    assert str(local.folder) not in local.lock.read_text()
+    other = local.copy("other")
+    other.run("install", "--locked", env={"ENVLOCK_SANDBOX": "none"})
+    assert list(other.prefix().glob("lib/*/site-packages/lib-1.0.dist-info"))

@@ -160,7 +160,9 @@ def test_a_build_system_gives_the_whole_wheel_matrix(real, backend):
         "pyproject.toml", f"[build-system]\nrequires = {json.dumps([backend])}\nbuild-backend = '{module}'\n{table}"
     )
     real.file(name, text), real.file("m.c", MODULE)
-    report = real.write("[matrix]\npython = ['3.11', '3.12']").json("build")
+    done = real.write("[matrix]\npython = ['3.11', '3.12']").run("build", "--json")
+    report = json.loads(done.stdout)
+    assert "host's programs" not in done.stderr
     assert [name.partition("-manylinux")[0] for name in hashes(report)] == [
         "fast-1.0-cp311-cp311",
         "fast-1.0-cp312-cp312",

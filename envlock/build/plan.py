@@ -14,12 +14,13 @@ from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.build.builder import in_order
 from envlock.build.packing import Packer
 from envlock.build.step import Step, Toolbox
-from envlock.lockfile.model import Lock
+from envlock.lockfile.model import Lock, needed_by
 from envlock.project.build_recipes import inner_outputs
 from envlock.project.build_schema import OutputTable
 from envlock.project.builds import Run
 from envlock.project.matrix import Axes, part
 from envlock.project.model import Place, Project
+from envlock.project.toolchain import SHELL
 from envlock.sources.declared import declared_source
 from envlock.sources.paths import ProjectPath, read_for_build
 from envlock.store.site import Site
@@ -200,8 +201,12 @@ class Plan:
             packing = _packing_step(
                 build.name, cell, Packer(table, environment.axes, self._gpu_suffix(environment.axes), {}), [build]
             )
+            # The build's shell suits the cell's libraries. Without one, the check would see the host's programs.
+            shell = needed_by(SHELL, build.toolbox.pins.conda)
             rest = msgspec.structs.replace(
-                toolbox.pins, pypi=tuple(file for file in toolbox.pins.pypi if file is not own)
+                toolbox.pins,
+                conda=(*toolbox.pins.conda, *(file for file in shell if not toolbox.pins.find(file.name))),
+                pypi=tuple(file for file in toolbox.pins.pypi if file is not own),
             )
             others = {key: step for key, step in toolbox.builds.items() if key != own.name}
             found.append(

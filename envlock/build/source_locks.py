@@ -16,10 +16,11 @@ from envlock.build.python_project import PythonProject
 from envlock.index.pypi_metadata import Metadata, read_metadata
 from envlock.lockfile.model import Lock, Pins, PypiFile, build_place
 from envlock.lockfile.pypi_graph import version_of
+from envlock.net.urls import local_path
 from envlock.project.model import Place, Request
 from envlock.project.other_tools import check_dependencys_sources
 from envlock.project.platforms import system_for
-from envlock.project.pypi import applies, project_name
+from envlock.project.pypi import applies, path_text, project_name
 from envlock.project.requirements import requirement
 from envlock.project.toolchain import build_tools, compiler_bounds
 from envlock.resolve.resolver import Resolver
@@ -62,7 +63,19 @@ class SourceLocks:
             bytes(self._root) if file.is_local else b"",
             self._site.settings.build,
         )
-        return replace(metadata, version=project.static_version()) if file.is_local else metadata
+        if not file.is_local:
+            return metadata
+        requires = tuple(self._with_relative_path(text) for text in metadata.requires)
+        return replace(metadata, version=project.static_version(), requires=requires)
+
+    def _with_relative_path(self, text: str) -> str:
+        """A backend spells a path dependency from this checkout's place, and a lock serves every checkout."""
+        url = requirement(text).url
+        path = local_path(url) if url else None
+        if not (url and path and path.is_relative_to(self._root)):
+            return text
+        fragment = "".join(url.partition("#")[1:])
+        return text.replace(url, path_text(str(path.relative_to(self._root))) + fragment)
 
     def _built_metadata(
         self, place: Place, file: PypiFile, cell: Pins, builders: list[tuple[Place, Pins]], root: bytes, rules: Build
@@ -154,8 +167,13 @@ def _stated(facts: Metadata | PypiFile) -> object:
     return version_of(facts.version), set(map(requirement, facts.requires)), facts.requires_python
 
 
-def changed_projects(resolver: Resolver, lock: Lock, requests: dict[Place, Request]) -> Iterator[tuple[Place, str]]:
-    """Places that hold a project of the user's whose needs are no longer those that were locked."""
+def changed_projects(
+    resolver: Resolver, lock: Lock, requests: dict[Place, Request], entering: bool
+) -> Iterator[tuple[Place, str]]:
+    """Places that hold a project of the user's whose needs are no longer those that were locked.
+
+    For `entering`, no backend is asked about a wheel that only `build` makes: it may read every file to answer.
+    """
     site, root = resolver.site, resolver.root
     for place, pins in lock.places.items():
         if place not in requests:
@@ -166,8 +184,11 @@ def changed_projects(resolver: Resolver, lock: Lock, requests: dict[Place, Reque
         for file in pins.pypi:
             build = lock.places.get(build_place(place, file.name))
             if file.is_local and build:
-                if build.request.built_from != built_from(PythonProject(site, file, root)):
+                project = PythonProject(site, file, root)
+                if build.request.built_from != built_from(project):
                     yield place, f"the way to build {file.name} ({file.location}) changed"
+                    continue
+                if entering and pins.request.beside and not project.static_metadata():
                     continue
                 now = SourceLocks(resolver).metadata(file, place, pins, lock)
                 if _stated(now) != _stated(file):

@@ -21,7 +21,7 @@ def run_in_all(workspace: Workspace, pattern: str, command: list[str], mode: Mod
     having = [name for name in names if any(command[0] in tasks for tasks in project.environments[name].tasks.values())]
     if not (names := having or names):
         raise project.unknown(pattern)
-    workspace.ensure_lock(mode)
+    workspace.ensure_lock(mode, entering=True)
     verdicts, programs = {}, {}
     for name in names:
         try:

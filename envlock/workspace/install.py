@@ -146,7 +146,7 @@ def prepare(workspace: Workspace, asked: str | None, mode: Mode = "update") -> E
     project = workspace.project
     with keeping_build_environments(workspace), inputs.Recording(apart=True) as record:
         place = choose_place(project, asked)
-        workspace.ensure_lock(mode)
+        workspace.ensure_lock(mode, entering=True)
         entrance = entrance_for(workspace.site.store, project, place, realise(workspace, place))
         entrance.code = own_code(workspace.site.store)
         obstacle = gpu_obstacle(project.environments[place.environment])

@@ -25,13 +25,13 @@ def resolver_for(site: Site, project: Project, update: Collection[str] = ()) -> 
     return closing(Resolver(site, project.root, _sources, update))
 
 
-def changed_projects(site: Site, project: Project, lock: Lock) -> dict[Place, str]:
+def changed_projects(site: Site, project: Project, lock: Lock, entering: bool = False) -> dict[Place, str]:
     if not lock.has_local_projects():
         return {}
     from envlock.build import source_locks
 
     with resolver_for(site, project) as resolver:
-        return dict(source_locks.changed_projects(resolver, lock, project.requests()))
+        return dict(source_locks.changed_projects(resolver, lock, project.requests(), entering))
 
 
 def resolve(site: Site, project: Project, old: Lock, update: Collection[str] | None) -> Lock:

@@ -104,7 +104,7 @@ class Workspace:
     def pins(self, place: Place) -> Pins:
         return self.read_lock().pins(place)
 
-    def stale(self) -> dict[Place, str]:
+    def stale(self, entering: bool = False) -> dict[Place, str]:
         """Why each place's pins do not answer the manifest. Empty if the lock is current."""
         check_other_tools_tables(self.project)
         verdict = remembered(self.site.store, _Verdict, self._judge, *self._judged())
@@ -115,7 +115,7 @@ class Workspace:
             return reasons
         from envlock.workspace.resolving import changed_projects
 
-        return changed_projects(self.site, self.project, self.read_lock())
+        return changed_projects(self.site, self.project, self.read_lock(), entering)
 
     def _judged(self) -> tuple[str | None, list[tuple[Place, Request]], dict[str, SourcePin]]:
         return self.lock_text, sorted(self.project.requests().items()), self.project.sources
@@ -130,11 +130,11 @@ class Workspace:
         reasons = stale_places(dict(requests), lock) | stale_sources(sources, lock)
         return _Verdict(list(reasons.items()), _names_local_files(lock))
 
-    def _is_current(self) -> bool:
-        return self.lock_text is not None and not self.is_conflicted and not self.stale()
+    def _is_current(self, entering: bool = False) -> bool:
+        return self.lock_text is not None and not self.is_conflicted and not self.stale(entering)
 
-    def check(self) -> None:
-        if reasons := self.stale():
+    def check(self, entering: bool = False) -> None:
+        if reasons := self.stale(entering):
             from envlock.lockfile.freshness import describe
 
             message = f"{self.project.lock_path.name} is stale:\n{describe(reasons)}"
@@ -201,18 +201,18 @@ class Workspace:
             remember(self.site.store, _Verdict([], _names_local_files(lock)), self._judge, *self._judged())
         return changed
 
-    def ensure_lock(self, mode: Mode) -> None:
+    def ensure_lock(self, mode: Mode, entering: bool = False) -> None:
         if mode == "update":
             with inputs.Recording(apart=True) as first_look:
-                is_current = self._is_current()
+                is_current = self._is_current(entering)
             if is_current:
                 inputs.include(first_look)
                 return
             self.adopt(self.project, self.resolve(self.project))
-            if self.stale():  # A new lock can rest on other files than the old one did.
+            if self.stale(entering):  # A new lock can rest on other files than the old one did.
                 inputs.spoil()
         elif mode == "locked":
-            self.check()
+            self.check(entering)
 
 
 def _names_local_files(lock: Lock) -> bool:
