@@ -135,6 +135,15 @@ def test_a_failing_cache_costs_one_warning(project, channel, serve, tmp_path, fa
     assert done.stdout == "a 1.0\n" and done.stderr.count("warning") == 1 and "s3cret" not in done.stderr
 
 
+def test_an_s3_cache_that_drips_costs_one_warning(project, channel, serve, tmp_path):
+    channel.add("a")
+    server = serve(tmp_path)
+    server.faults[""] = ["drip body"] * 99
+    project.needs("a").settings(f"[caches.c]\nurl = 's3://bucket'\nendpoint = '{server.url}'\nregion = 'here'")
+    done = project.run("run", "a", env={"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key"})
+    assert done.stdout == "a 1.0\n" and done.stderr.count("warning") == 1 and server.faults[""].count("drip body") < 99
+
+
 @pytest.mark.parametrize("fault", ["stranger", "unsigned", "forged", "swapped", "damaged tree", "swapped tree"])
 def test_a_bad_entry_is_named_and_never_used(builder, tmp_path, fault):
     cache = tmp_path / "cache"

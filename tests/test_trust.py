@@ -318,11 +318,67 @@ def test_a_variable_that_is_not_filled_in_never_falls_through(project, server, c
 
 def test_an_imported_token_leaves_a_variable_in_its_place(project, server, channel, index):
     channel.add_python("3.12.1"), index.add("w")
-    project.write(mixed(index, "")).file("r.txt", f"--extra-index-url {server.url}/t/s3cret-token/simple\nw")
+    places = [
+        f"{server.url}/t/s3cret-1/a",
+        f"{server.url}/t/s3cret-2/b",
+        f"http://localhost:{server.server_port}/t/s3cret-1/c",
+    ]
+    project.write(mixed(index, "")).file("r.txt", "".join(f"--extra-index-url {url}\n" for url in places) + "w")
     project.run("import", "r.txt")
-    assert "/t/$TOKEN/simple" in project.manifest.read_text() and "s3cret" not in project.manifest.read_text()
+    text = project.manifest.read_text()
+    assert all(f"/t/$TOKEN_{name}/" in text for name in ("127_0_0_1", "127_0_0_1_2", "LOCALHOST"))
+    assert "s3cret" not in text
     project.run("trust")
-    assert "$TOKEN is not set" in project.fails("lock", "--update")
+    assert "$TOKEN_127_0_0_1 is not set" in project.fails("lock", "--update")
+
+
+@pytest.mark.parametrize("spelled", ["//me:hunter22@HOST/PATH", "//HOST/PATH?token=hunter22"])
+def test_a_secret_typed_in_add_stays_out_of_the_manifest(project, channel, index, server, spelled):
+    channel.add_python("3.12.1")
+    url = spelled.replace("HOST", server.url.removeprefix("http://")).replace(
+        "PATH", f"index/files/{index.add('w').name}"
+    )
+    said = project.write(mixed(index, "")).run("add", "--pypi", f"w @ http:{url}").stderr
+    assert "kept out of the manifest" in said and "hunter22" in everything_sent(server)
+    assert "hunter22" not in said + project.manifest.read_text() + project.lock.read_text()
+    project.run("install", "--locked")
+
+
+def test_a_token_typed_in_init_stays_out_of_the_manifest(project, server, tmp_path):
+    shutil.copytree(tmp_path / "channel", tmp_path / "t/hunter22/channel"), project.manifest.unlink()
+    assert "set $TOKEN_127_0_0_1" in project.run("init", "-c", f"{server.url}/t/hunter22/channel").stderr
+    project.run("add", "a", env={"TOKEN_127_0_0_1": "hunter22"})
+    assert "hunter22" not in project.manifest.read_text() + project.lock.read_text()
+
+
+def test_an_import_with_no_manifest_can_be_trusted(project, server):
+    project.manifest.unlink()
+    project.variables["PASSWORD"] = "hunter22"
+    project.file("e.yml", f"channels: ['{server.url.replace('//', '//me:${PASSWORD}@')}/channel']\ndependencies: [a]")
+    assert "envlock trust" in project.fails("import", "e.yml") and "hunter22" not in everything_sent(server)
+    assert "$PASSWORD" in project.out("trust")
+    project.run("import", "e.yml")
+    assert "me:hunter22" in everything_sent(server)
+
+
+def test_a_refusal_names_the_passwords_unset_variable(project, server):
+    server.authorization = "other"
+    project.needs("a", channels=[f"{server.url.replace('//', '//me:$PASSWORD@')}/channel"]).run("trust")
+    assert "set the variable PASSWORD" in project.fails("lock")
+    project.needs("a", channels=[f"{server.url.replace('//', '//me:hun$ter22@')}/channel"])
+    assert "set the variable" not in project.fails("lock", env={"ENVLOCK_TRUST": "1"})
+
+
+def test_a_variable_cannot_stand_for_a_whole_index(project):
+    project.file("r.txt", "--extra-index-url ${INDEX}\nw")
+    assert "a variable cannot stand for an index" in project.fails("import", "r.txt")
+
+
+def test_uvs_no_index_is_an_error_while_the_public_index_is_in_use(project):
+    tables = project.manifest.read_text().replace("[w", "[tool.envlock.w")
+    project.manifest.unlink()
+    project.file("pyproject.toml", f"[project]\nname = 'p'\ndependencies = ['w']\n[tool.uv]\nno-index = true\n{tables}")
+    assert "no-index = true" in project.fails("lock", "--offline")
 
 
 def test_import_takes_no_plain_folder_for_a_token(project, server, channel, index):

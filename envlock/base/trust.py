@@ -58,7 +58,7 @@ class Trust:
 class ProjectTrust(Trust):
     def __init__(self, manifest: Path, refusals: Path) -> None:
         """`refusals` is a folder for noting what was refused, since some asks show only during a search."""
-        self._manifest = manifest
+        self.manifest = manifest
         self._name = f"{key_of(bytes(manifest))}.json"
         self._refused = refusals / f"refused-{self._name}"
         self._for_now: set[Ask] = set()
@@ -96,13 +96,13 @@ class ProjectTrust(Trust):
         with self._asking:
             if ask in self.granted():
                 return
-            if report.listener().confirm(f"{self._manifest} asks to {ask}. Allow that from now on?"):
+            if report.listener().confirm(f"{self.manifest} asks to {ask}. Allow that from now on?"):
                 self.grant({ask})
                 return
             with suppress(OSError):
                 write_atomic(self._refused, _encoded(self.refused() | {ask}), durable=False)
         hint = "if you trust this project, run `envlock trust`; in CI, set ENVLOCK_TRUST=1"
-        raise Untrusted(f"{self._manifest} asks to {ask}, which you have not allowed", hint)
+        raise Untrusted(f"{self.manifest} asks to {ask}, which you have not allowed", hint)
 
     def require_path(self, path: str | Path, writes: bool = False) -> None:
         self.require(self.ask_for_path(path, writes))
@@ -120,7 +120,7 @@ class ProjectTrust(Trust):
     def _top(self) -> tuple[Path, inputs.Record]:
         """The repository. One that holds the whole home is not the project's."""
         with inputs.Recording(apart=True) as record:
-            root, home = Path(inputs.real_path(self._manifest.parent)), Path(inputs.real_path(inputs.expand_user("~")))
+            root, home = Path(inputs.real_path(self.manifest.parent)), Path(inputs.real_path(inputs.expand_user("~")))
             top = next((folder for folder in (root, *root.parents) if inputs.exists(folder / ".git")), root)
         return root if home.is_relative_to(top) else top, record
 

@@ -2,9 +2,8 @@
 
 import click
 
-from envlock import api
 from envlock.cli.output import say, show
-from envlock.workspace.asks import asks_of
+from envlock.workspace.asks import trust_here
 
 
 @click.command()
@@ -14,18 +13,16 @@ def trust(dry_run: bool, revoke: bool) -> None:
     """It allows just what it shows, so whatever the project asks for later needs your consent again."""
     if dry_run and revoke:
         raise click.UsageError("--dry-run and --revoke cannot be used together")
-    with api.load(offline=True) as workspace:
-        manifest, consent = workspace.project.path, workspace.trust
-        if revoke:
-            consent.revoke()
-            say(f"{manifest} is no longer trusted")
-            return
-        asks = asks_of(workspace.project, consent) | consent.refused()
-        if not asks:
-            say(f"{manifest} asks for nothing that needs trust")
-            return
-        say(f"{manifest} {'asks to' if dry_run else 'may now'}:")
-        for ask in sorted(map(str, asks)):
-            show(f"  {ask}")
-        if not dry_run:
-            consent.grant(asks)
+    consent, asks = trust_here()
+    if revoke:
+        consent.revoke()
+        say(f"{consent.manifest} is no longer trusted")
+        return
+    if not asks:
+        say(f"{consent.manifest} asks for nothing that needs trust")
+        return
+    say(f"{consent.manifest} {'asks to' if dry_run else 'may now'}:")
+    for ask in sorted(map(str, asks)):
+        show(f"  {ask}")
+    if not dry_run:
+        consent.grant(asks)

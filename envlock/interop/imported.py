@@ -12,8 +12,8 @@ from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
 from envlock.lockfile.model import Pins
+from envlock.project.secrets import SecretRemover
 
-EVERYWHERE = ""
 MAX_YAML_DEPTH = 100
 Scope = tuple[str, str]  # A feature and a platform; "" is the default one, or all.
 
@@ -33,6 +33,12 @@ class Imported(msgspec.Struct):
     # For a lock: the pins for a feature, given what the place's conda side is without them.
     pins: Callable[[str, Pins], Pins] | None = None
     has_conda_pins: bool = False
+
+    def remove_secrets(self, remover: SecretRemover) -> None:
+        self.channels = remover.cleaned(self.channels, is_channel=True)
+        self.conda.update(remover.cleaned(self.conda, is_channel=True))
+        for table in (self.pypi, self.index_of, self.pypi_options, self.variables):
+            table.update(remover.cleaned(table))
 
 
 def left_out(where: str, what: str, why: str) -> None:

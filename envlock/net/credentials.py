@@ -26,6 +26,12 @@ def variables_in(text: str) -> tuple[str, ...]:
     return tuple(sorted({name.strip("{}") for name in _VARIABLE.findall(text)}))
 
 
+def _variable_for_secret(text: str) -> tuple[str, ...]:
+    """What follows a dollar sign in a password that is spelled out is no name, and must not be shown."""
+    secret = text.rpartition(":")[2]
+    return variables_in(secret) if _VARIABLE.fullmatch(secret) else ()
+
+
 def addresses_in(text: str) -> list[str]:
     """Those within a requirement or a channel's spec, each with its secrets."""
     found = []
@@ -148,6 +154,13 @@ class Credentials:
         """The address and headers as they go out. Nothing else may be done with them."""
         address, authorization = self._secrets_for(url)
         return address.reveal() if address else url, {"Authorization": authorization.reveal()} if authorization else {}
+
+    def unset_variables(self, url: str) -> list[str]:
+        """Those that should have held this address's password or bearer token."""
+        logins = [each.login for clean, each in list(self._spelled.items()) if _origin(clean) == _origin(url)]
+        tokens = [token for place, token in self._tokens.items() if is_under(url, place)]
+        names = {name for secret in (*logins, *tokens) if secret for name in secret.read_with(_variable_for_secret)}
+        return sorted(names - inputs.passed_on().keys())
 
     @cached_property
     def _netrc(self) -> netrc.netrc | None:

@@ -99,6 +99,12 @@ class Http:
         while True:
             try:
                 return _explaining(verb, url, attempt)
+            except FetchError as error:
+                if error.status in (401, 403) and (unset := self._credentials.unset_variables(url)):
+                    raise FetchError(
+                        error.message, f"set the variable {unset[0]}, which holds the secret for it", error.status
+                    ) from None
+                raise
             except _Retry as retry:
                 # A download that keeps gaining ground has not failed.
                 failures = 0 if progress() > furthest + (1 << 20) else failures + 1

@@ -1,9 +1,10 @@
 """A password or token. Only `reveal` gives its text, for the one request that needs it."""
 
 from collections.abc import Callable
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 from urllib.parse import quote
 
+T = TypeVar("T")
 _SHORTEST_HIDDEN = 6  # Anything shorter would be found in ordinary words.
 _revealed: set[str] = set()
 
@@ -21,6 +22,10 @@ class Secret:
 
     def changed(self, change: Callable[[str], str]) -> "Secret":
         return Secret(change(self._text))
+
+    def read_with(self, reader: Callable[[str], T]) -> T:
+        """For a fact about it that is itself no secret."""
+        return reader(self._text)
 
     def __repr__(self) -> str:
         return "***"

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
@@ -32,11 +33,17 @@ def channel_without_secrets(channel: str) -> str:
     return _CHANNEL_TOKEN.sub(r"\1", without_secrets(channel))
 
 
-def with_token_as(variable: str, url: str, is_channel: bool) -> str:
-    """An address with no password, and with a variable in place of a token in its path or query."""
+def with_tokens_replaced(url: str, replacement: Callable[[str], str], is_channel: bool) -> str:
+    """An address with no password, and with a replacement for each token in its path or query."""
+
+    def in_path(match: re.Match[str]) -> str:
+        return f"{match[1]}/t/{replacement(match[0].rpartition('/')[2])}"
+
+    def in_query(match: re.Match[str]) -> str:
+        return re.sub("(?<==)[^&]*", lambda token: replacement(token[0]), match[0], count=1)
+
     token = _CHANNEL_TOKEN if is_channel else _CONDA_TOKEN
-    url = token.sub(lambda match: f"{match[1]}/t/{variable}", USERINFO.sub("", url, 1))
-    return _SECRET_PARAMETER.sub(lambda match: re.sub("=[^&]*", f"={variable}", match[0], count=1), url)
+    return _SECRET_PARAMETER.sub(in_query, token.sub(in_path, USERINFO.sub("", url, 1)))
 
 
 def is_folder(location: str) -> bool:

@@ -124,6 +124,9 @@ def for_cell(location: str, axes: dict[str, str]) -> str:
 
 def location_text(location: str) -> str:
     location = location.strip()
+    if location.startswith("$"):
+        hint = "the lock names each index, so write its address; a variable can stand for its password or token"
+        raise EnvlockError(f"{location} is not filled in: a variable cannot stand for an index", hint)
     if location == DEFAULT_INDEX or "://" in location:
         return without_secrets(location).rstrip("/")
     return location.rstrip("/") if location.startswith((".", "/", "~")) else f"./{location.rstrip('/')}"

@@ -1,39 +1,61 @@
-"""Keeping an imported file's passwords and tokens out of the manifest, which gets committed."""
+"""Keeping passwords and tokens that are typed or imported out of the manifest, which gets committed."""
 
-from pathlib import Path
+import re
+from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
 from envlock.base import report
-from envlock.interop.imported import Imported
 from envlock.net.credentials import addresses_in, spells_a_secret, variables_in
-from envlock.net.urls import channel_without_secrets, with_token_as, without_secrets
+from envlock.net.urls import channel_without_secrets, with_tokens_replaced, without_secrets
 
 
-def take_out_secrets(imported: Imported, path: Path) -> list[str]:
-    """Gives the addresses as the file spelled them, for the import's own lock. A `$VARIABLE` stays."""
-    taken: dict[str, str] = {}
+class SecretRemover:
+    """A password is dropped, and a `$VARIABLE` stays.
 
-    def cleaned(value: Any, is_channel: bool = False) -> Any:
+    A token gives way to a variable. With the token simply gone, an index may say that it lacks a name, which the
+    public one then gives.
+    """
+
+    def __init__(self, manifest_text: str = "") -> None:
+        self.replaced: dict[str, str] = {}  # Each address as it was given, and as the manifest gets it.
+        self._names_in_use = set(variables_in(manifest_text))
+        self._variables: dict[tuple[str, str], str] = {}
+
+    def cleaned(self, value: Any, is_channel: bool = False) -> Any:
+        """Text, or tables and lists of it."""
         if isinstance(value, dict):
-            return {key: cleaned(item, is_channel) for key, item in value.items()}
+            return {key: self.cleaned(item, is_channel) for key, item in value.items()}
         if isinstance(value, list):
-            return [cleaned(item, is_channel) for item in value]
-        for url in addresses_in(value) if isinstance(value, str) else []:
+            return [self.cleaned(item, is_channel) for item in value]
+        if not isinstance(value, str):
+            return value
+        for url in addresses_in(value):
             clean = channel_without_secrets(url) if is_channel else without_secrets(url)
             if spells_a_secret(url) or (clean != url and not variables_in(url)):
-                # With its token simply gone, an index may say that it lacks a name, which the public one then gives.
-                taken[url] = with_token_as("$TOKEN", url, is_channel)
-                value = value.replace(url, taken[url])
+                host = urlsplit(clean).hostname or ""
+                self.replaced[url] = with_tokens_replaced(url, partial(self._variable_for, host), is_channel)
+                value = value.replace(url, self.replaced[url])
         return value
 
-    imported.channels = cleaned(imported.channels, is_channel=True)
-    imported.conda.update(cleaned(imported.conda, is_channel=True))
-    for table in (imported.pypi, imported.index_of, imported.pypi_options, imported.variables):
-        table.update(cleaned(table))
-    for clean in dict.fromkeys(taken.values()):
-        if variables_in(clean):
-            advice = "set $TOKEN to it, or name a variable of your own there"
-        else:
-            advice = "put it in ~/.netrc, or write it in the address as a $VARIABLE"
-        report.warn(f"{path}: the password or token for {clean} is kept out of the manifest; {advice}")
-    return list(taken)
+    def _variable_for(self, host: str, token: str) -> str:
+        """Each token has its own, so that none is sent to another's host."""
+        if variables_in(token):
+            return token
+        if (host, token) not in self._variables:
+            name = stem = "TOKEN_" + re.sub(r"[^A-Z0-9]", "_", host.upper())
+            number = 1
+            while name in self._names_in_use:
+                number += 1
+                name = f"{stem}_{number}"
+            self._names_in_use.add(name)
+            self._variables[host, token] = f"${name}"
+        return self._variables[host, token]
+
+    def warn(self) -> None:
+        for clean in dict.fromkeys(self.replaced.values()):
+            if names := variables_in(clean):
+                advice = f"set {' and '.join(f'${name}' for name in names)} to it"
+            else:
+                advice = "put it in ~/.netrc, or write it in the address as a $VARIABLE"
+            report.warn(f"the password or token for {clean} is kept out of the manifest; {advice}")

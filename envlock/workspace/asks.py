@@ -1,5 +1,6 @@
 """All that a manifest asks of the user's trust, for `envlock trust` to show."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -7,10 +8,25 @@ from envlock import inputs
 from envlock.base.trust import Ask, ProjectTrust
 from envlock.build.plan import toolchain_path
 from envlock.cache import backends
+from envlock.inputs.discovery import MANIFEST_NAMES, find_manifest
 from envlock.net import credentials
 from envlock.project.model import Project
 from envlock.project.requirements import direct, requirement
 from envlock.sources.declared import local_files, own_path
+from envlock.store.site import Site
+from envlock.workspace.workspace import Workspace
+
+
+def trust_here() -> tuple[ProjectTrust, set[Ask]]:
+    """That of the project in or above the current folder, with all that it asks for."""
+    if not find_manifest(os.getcwd()):
+        # An import that was refused has left no manifest.
+        with Site(offline=True, manifest=Path.cwd() / MANIFEST_NAMES[0]) as site:
+            assert isinstance(site.trust, ProjectTrust)
+            if refused := site.trust.refused():
+                return site.trust, refused
+    with Workspace(offline=True) as workspace:
+        return workspace.trust, asks_of(workspace.project, workspace.trust) | workspace.trust.refused()
 
 
 def asks_of(project: Project, trust: ProjectTrust) -> set[Ask]:

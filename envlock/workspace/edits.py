@@ -20,6 +20,7 @@ from envlock.project.load import load_project, parse_project
 from envlock.project.model import Project
 from envlock.project.platforms import selectors
 from envlock.project.pyproject import Pyproject
+from envlock.project.secrets import SecretRemover
 from envlock.workspace.workspace import ManifestChanged, Workspace
 
 _MOST_ATTEMPTS = 8
@@ -31,6 +32,8 @@ def init(
     folder = folder.resolve()
     if found := manifest_in(str(folder)):
         raise EnvlockError(f"{found} is already there", "change it with `envlock add`")
+    secrets = SecretRemover()
+    channels = secrets.cleaned(list(channels), is_channel=True)
     tables = new_manifest(folder, channels or ["conda-forge"], platforms or [host.subdir()], pythons)
     path, text = folder / "envlock.toml", tomlkit.dumps(tables)
     if (folder / "pyproject.toml").exists():
@@ -38,6 +41,7 @@ def init(
         text = _extended_pyproject(path, tables, has_matrix=bool(pythons))
     project = parse_project(path, text)
     write_atomic(path, text.encode())
+    secrets.warn()
     typed: set[Ask] = {ask for channel in channels if (ask := use_of_variables(channel))}
     if typed:
         with Workspace(project=project) as workspace:
@@ -115,6 +119,10 @@ def add(
     targets = {name for p, r in workspace.project.requests().items() for name in selectors(p.platform, r.subdir)}
     if platform and platform not in targets:
         raise EnvlockError(f"no environment is for {platform}", "add it to platforms first")
+    secrets = SecretRemover(workspace.project.text)
+    specs = secrets.cleaned(list(specs), is_channel=not pypi)
+    for url in secrets.replaced:
+        workspace.site.client.credentials.learn(url, own=True)
 
     def change(draft: Draft) -> None:
         seen: set[str] = set()
@@ -128,6 +136,7 @@ def add(
             draft.merge(keys, name, value)
 
     edit(workspace, change)
+    secrets.warn()
 
 
 def remove(

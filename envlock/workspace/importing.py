@@ -15,12 +15,12 @@ from envlock.inputs.discovery import find_manifest
 from envlock.interop.foreign_pins import with_conda_suppliers
 from envlock.interop.imported import Imported, load_yaml
 from envlock.interop.into_manifest import feature_name, merge
-from envlock.interop.secrets import take_out_secrets
 from envlock.lockfile.model import Lock, Pins
 from envlock.net.credentials import variables_in
 from envlock.project.edit import Draft, new_manifest
 from envlock.project.load import parse_project
 from envlock.project.model import Place, Project
+from envlock.project.secrets import SecretRemover
 from envlock.project.specs import spec_name
 from envlock.project.validation import check_specs, located
 from envlock.store.site import Site
@@ -66,13 +66,15 @@ def import_file(path: Path, folder: Path, feature: str = "", offline: bool = Fal
     manifest = Path(found) if found else folder.resolve() / "envlock.toml"
     with Site(offline, manifest=manifest) as site:
         imported = _read(site, path, manifest.parent)
-    spelled = take_out_secrets(imported, path)
     with one_edit_at_a_time(manifest.parent) if found else nullcontext():
-        _add(imported, spelled, path, manifest, feature, offline)
+        _add(imported, path, manifest, feature, offline)
     return manifest
 
 
-def _add(imported: Imported, spelled: list[str], path: Path, manifest: Path, feature: str, offline: bool) -> None:
+def _add(imported: Imported, path: Path, manifest: Path, feature: str, offline: bool) -> None:
+    secrets = SecretRemover(read_text(manifest) if inputs.exists(manifest) else "")
+    imported.remove_secrets(secrets)
+    secrets.warn()
     blank = None
     if not inputs.exists(manifest):
         tables = new_manifest(
@@ -81,7 +83,7 @@ def _add(imported: Imported, spelled: list[str], path: Path, manifest: Path, fea
         tables["workspace"] |= {"name": imported.name} if imported.name else {}
         blank = parse_project(manifest, tomlkit.dumps(tables))
     with Workspace(manifest.parent, offline=offline, project=blank) as workspace:
-        for url in spelled:
+        for url in secrets.replaced:
             workspace.site.client.credentials.learn(url, own=not variables_in(url))
         had_python = not feature and any(
             spec_name(s) == "python" for r in workspace.project.requests().values() for s in r.requires
