@@ -13,7 +13,7 @@ from envlock.base.report import Listener, listen
 from envlock.workspace.workspace import Mode, Workspace
 
 if TYPE_CHECKING:
-    from envlock.workspace.building import BuildReport
+    from envlock.workspace.build import BuildReport
 
 __all__ = ["EnvlockError", "Listener", "Workspace", "build", "listen", "load", "lock", "realise"]
 
@@ -43,6 +43,6 @@ def build(
     scheduler: str | None = None,
 ) -> "BuildReport":
     """Run the steps and fill dist/. The report has `steps`, `checks` and `outputs`, as `build --json` has."""
-    from envlock.workspace import building
+    from envlock.workspace import build
 
-    return building.build(workspace, outputs, mode, check, scheduler)
+    return build.build(workspace, outputs, mode, check, scheduler)

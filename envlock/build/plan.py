@@ -12,18 +12,18 @@ from envlock.base import host
 from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.build.builder import in_order
-from envlock.build.packing import Packer
-from envlock.build.step import Step, Toolbox
+from envlock.build.outputs.packing import Packer
+from envlock.build.step import BuildEnvironment, Step
+from envlock.context import Context
 from envlock.lockfile.model import Lock, needed_by
-from envlock.project.build_recipes import inner_outputs
-from envlock.project.build_schema import OutputTable
-from envlock.project.builds import Run
+from envlock.project.builds.base_tools import SHELL
+from envlock.project.builds.environments import inner_outputs
+from envlock.project.builds.matrix import Run
+from envlock.project.manifest.build_schema import OutputTable
 from envlock.project.matrix import Axes, part
-from envlock.project.model import Place, Project
-from envlock.project.toolchain import SHELL
+from envlock.project.model import LockTarget, Project
 from envlock.sources.declared import declared_source
 from envlock.sources.paths import ProjectPath, read_for_build
-from envlock.store.site import Site
 
 _IMPORT = (Path(__file__).parent / "scripts/import_check.py").read_text("utf-8")
 
@@ -33,27 +33,27 @@ def toolchain_path(project: Project, given: str) -> Path:
 
 
 class Plan:
-    def __init__(self, site: Site, project: Project, lock: Lock, subdir: str = "") -> None:
-        self._site, self._project, self._lock = site, project, lock
+    def __init__(self, context: Context, project: Project, lock: Lock, subdir: str = "") -> None:
+        self._context, self._project, self._lock = context, project, lock
         self._manifest, self._builds, self._subdir = project.manifest, project.builds, subdir or host.subdir()
         self._made: dict[tuple[str, str, str], Step] = {}
-        self.source = cache(lambda name: declared_source(site, project, lock, name))
+        self.source = cache(lambda name: declared_source(context, project, lock, name))
         self._toolchain = cache(self._toolchain_named)
         self.toolbox = cache(self._toolbox_named)
 
-    def _place(self, environment: str) -> Place:
+    def _target(self, environment: str) -> LockTarget:
         requests = self._project.tooling[environment].requests
         if platform := next((name for name, request in requests.items() if request.subdir == self._subdir), None):
-            return Place(environment, platform)
+            return LockTarget(environment, platform)
         raise EnvlockError(f"{environment} is not for {self._subdir}", "steps are for Linux unless they list platforms")
 
-    def _toolbox_named(self, environment: str) -> Toolbox:
-        place = self._place(environment)
-        if not any(file.is_source for file in self._lock.pins(place).pypi):
-            return Toolbox(self._lock.pins(place), str(self._project.root))
-        from envlock.build.backend import toolbox_of
+    def _toolbox_named(self, environment: str) -> BuildEnvironment:
+        target = self._target(environment)
+        if not any(file.is_source for file in self._lock.pins(target).pypi):
+            return BuildEnvironment(self._lock.pins(target), str(self._project.root))
+        from envlock.build.python.backend import build_environment
 
-        return toolbox_of(self._site, self._lock, place, self._project.root)
+        return build_environment(self._context, self._lock, target, self._project.root)
 
     def _toolchain_named(self, name: str) -> ProjectPath:
         given = self._manifest.toolchains[name].path
@@ -157,7 +157,7 @@ class Plan:
                 self.step(each) for other, runs, _ in self._builds.outputs(run.name) if other == run for each in runs
             ]
             licences = {
-                os.path.basename(path): read_for_build(self._site, self._project.root / path)
+                os.path.basename(path): read_for_build(self._context, self._project.root / path)
                 for path in table.license_files
             }
             words = run.cell.split("-")[-len(run.own) :] if run.own else []
@@ -174,7 +174,9 @@ class Plan:
         suffix = ".".join(f"rocm{axes['rocm']}" if word.startswith("rocm") else word for word in shown)
         return suffix if len(stacks) > 1 else ""
 
-    def _import_check(self, name: str, cell: str, toolbox: Toolbox, wheels: list[Step], table: OutputTable) -> Step:
+    def _import_check(
+        self, name: str, cell: str, toolbox: BuildEnvironment, wheels: list[Step], table: OutputTable
+    ) -> Step:
         needs = {f"wheel{number}": wheel for number, wheel in enumerate(wheels)}
         script = f"python - \"$NEEDS\"/wheel0/*.whl <<'END_OF_CHECK'\n{_IMPORT}END_OF_CHECK\n"
         variables = {"ENVLOCK_IMPORTS": " ".join(table.imports or ())}
@@ -210,7 +212,14 @@ class Plan:
             )
             others = {key: step for key, step in toolbox.builds.items() if key != own.name}
             found.append(
-                (packing, [self._import_check(build.name, cell, Toolbox(rest, toolbox.root, others), [packing], table)])
+                (
+                    packing,
+                    [
+                        self._import_check(
+                            build.name, cell, BuildEnvironment(rest, toolbox.root, others), [packing], table
+                        )
+                    ],
+                )
             )
         return found
 
@@ -222,5 +231,5 @@ def _packing_step(name: str, cell: str, packer: Packer, parts: list[Step]) -> St
         needs |= {f"({step})": step for step in in_order(parts) if step not in parts}
     packages = [[f.sha256 or f.md5 for f in step.toolbox.pins.conda] for step in needs.values()]
     stamp = key_of(packer, parts[0].toolbox.pins.request.system, packages if packer.table.kind != "files" else None)
-    toolbox = Toolbox(msgspec.structs.replace(parts[0].toolbox.pins, conda=(), pypi=()), parts[0].toolbox.root)
+    toolbox = BuildEnvironment(msgspec.structs.replace(parts[0].toolbox.pins, conda=(), pypi=()), parts[0].toolbox.root)
     return Step(name, cell, "", toolbox, needs=needs, stamp=stamp, packer=packer, from_backend=parts[0].from_backend)

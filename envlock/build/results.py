@@ -7,14 +7,13 @@ from pathlib import Path
 import msgspec
 
 from envlock.base import report
+from envlock.context import Context
 from envlock.store import records
 from envlock.store.contents import tree_name
 from envlock.store.listing import FIXED_TIME, encode_listing, read_chunks, write_file
-from envlock.store.site import Site
 from envlock.store.store import Store
-from envlock.store.substitutes import Claim
+from envlock.store.substitutes import StepResult
 
-Result = Claim
 _LEVELS = ("none", "landlock", "bubblewrap")
 
 
@@ -22,7 +21,7 @@ def result_name(key: str) -> str:
     return f"steps/{key}"
 
 
-def weakest_sandbox(results: Iterable[Result]) -> str:
+def weakest_sandbox(results: Iterable[StepResult]) -> str:
     return min((result.sandbox for result in results), key=_strength, default=_LEVELS[-1])
 
 
@@ -30,20 +29,20 @@ def _strength(level: str) -> int:
     return _LEVELS.index(level) if level in _LEVELS else 0
 
 
-def is_confined_enough(site: Site, result: Result, needed: Iterable[Result] = ()) -> bool:
+def is_confined_enough(context: Context, result: StepResult, needed: Iterable[StepResult] = ()) -> bool:
     """What ran here under a weaker sandbox than the settings now ask for runs again, if that would help."""
-    asked = site.settings.build.sandbox
+    asked = context.settings.build.sandbox
     least = min(_strength("landlock" if asked == "auto" else asked), _strength(weakest_sandbox(needed)))
     return bool(result.signer) or _strength(result.sandbox) >= least
 
 
-def stored_result(site: Site, key: str) -> Result | None:
+def stored_result(context: Context, key: str) -> StepResult | None:
     """Its content may not be here. What another project took on trust is not taken for this one."""
-    site.store.hold([result_name(key)])
+    context.store.hold([result_name(key)])
     with suppress(records.Unreadable, msgspec.DecodeError):
-        result = msgspec.json.decode(records.read_record(site.store.path(result_name(key))).details, type=Result)
+        result = msgspec.json.decode(records.read_record(context.store.path(result_name(key))).details, type=StepResult)
         if stranger := next(
-            (each for each in (result.signer, *result.rests_on) if each and not site.trusts(each)), None
+            (each for each in (result.signer, *result.rests_on) if each and not context.trusts(each)), None
         ):
             report.warn(f"the store has outputs signed by {stranger}; they are not used, as it is not in trusted-keys")
         elif result.key == key:
@@ -51,7 +50,7 @@ def stored_result(site: Site, key: str) -> Result | None:
     return None
 
 
-def store_result(store: Store, result: Result, log: Path | None = None, keeps: Iterable[str] = ()) -> None:
+def store_result(store: Store, result: StepResult, log: Path | None = None, keeps: Iterable[str] = ()) -> None:
     """`keeps` are more objects for gc to keep with it."""
     store.hold([result_name(result.key)])
     with store.scratch() as staged:

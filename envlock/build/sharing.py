@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
 from envlock.build.builder import in_order
-from envlock.build.results import Result
 from envlock.build.step import Step
+from envlock.context import Context
 from envlock.inputs.files import file_digest
 from envlock.sources.archives import unpacked
 from envlock.sources.downloaded import Download
@@ -14,7 +14,7 @@ from envlock.sources.patched import Patched
 from envlock.sources.paths import ProjectPath
 from envlock.store import records
 from envlock.store.contents import has_content, tree_name
-from envlock.store.site import Site
+from envlock.store.substitutes import StepResult
 
 
 def manual_sources(source: Source) -> Iterator[Download]:
@@ -41,13 +41,13 @@ def _own_paths(source: Source) -> Iterator[ProjectPath]:
         yield source
 
 
-def _saw_file(site: Site, step: Step, digest: bytes) -> bool:
+def _saw_file(context: Context, step: Step, digest: bytes) -> bool:
     paths = [path for source in (*step.sources.values(), *step.toolchains.values()) for path in _own_paths(source)]
-    return any(entry.content == digest for path in paths for entry in path.entries(site))
+    return any(entry.content == digest for path in paths for entry in path.entries(context))
 
 
 def reasons_to_withhold(
-    site: Site, results: Mapping[Step, Result], private: set[Step], key: bytes | None
+    context: Context, results: Mapping[Step, StepResult], private: set[Step], key: bytes | None
 ) -> dict[Step, set[str]]:
     """Any of "private", "manual", "unconfined", "host" and "key", for each step. They pass on to what needs it.
 
@@ -57,12 +57,12 @@ def reasons_to_withhold(
     @cache
     def vendors_files(download_id: str) -> frozenset[bytes] | None:
         source = sources[download_id]
-        path = site.store.path(source.artifact.download)
+        path = context.store.path(source.artifact.download)
         if not path.exists():
             return None
         digests = {file_digest(path)}
-        if source.is_archive(site):
-            tree, _ = unpacked(site, source.artifact, lambda advance: path)
+        if source.is_archive(context):
+            tree, _ = unpacked(context, source.artifact, lambda advance: path)
             digests.update(entry.content for entry in records.read_listing(tree) if entry.size)
         return frozenset(digests)
 
@@ -70,9 +70,9 @@ def reasons_to_withhold(
         for source in (manual for each in step.sources.values() for manual in manual_sources(each)):
             sources[source.artifact.id] = source
             theirs, content = vendors_files(source.artifact.id), results[step].content
-            if theirs is None or not has_content(site.store, content):
+            if theirs is None or not has_content(context.store, content):
                 return not results[step].signer  # There is no telling, unless it came from a cache.
-            if any(entry.content in theirs for entry in records.read_listing(site.store.path(tree_name(content)))):
+            if any(entry.content in theirs for entry in records.read_listing(context.store.path(tree_name(content)))):
                 return True
         return False
 
@@ -85,7 +85,7 @@ def reasons_to_withhold(
             "manual": holds_vendors_files(step),
             "unconfined": result.sandbox == "none",
             "host": result.host,
-            "key": key is not None and _saw_file(site, step, key),
+            "key": key is not None and _saw_file(context, step, key),
         }
         reasons[step] = {name for name, holds in tests.items() if holds}.union(
             *(reasons[n] for n in step.needs.values())

@@ -7,16 +7,16 @@ from typing import Protocol
 import msgspec
 
 from envlock.base.digest import key_of
+from envlock.context import Context
 from envlock.lockfile.model import Pins
 from envlock.sources.model import Source
 from envlock.sources.paths import ProjectPath
-from envlock.store.site import Site
 
 # Raised when the same inputs would now give other bytes.
 RULES_VERSION = 1
 
 
-class Toolbox(msgspec.Struct, frozen=True):
+class BuildEnvironment(msgspec.Struct, frozen=True):
     """A locked environment, with the steps that build those of its packages that are source code."""
 
     pins: Pins
@@ -25,14 +25,14 @@ class Toolbox(msgspec.Struct, frozen=True):
 
 
 class Packing(Protocol):
-    def pack(self, site: Site, step: "Step", contents: Mapping[str, str], out: Path) -> None: ...
+    def pack(self, context: Context, step: "Step", contents: Mapping[str, str], out: Path) -> None: ...
 
 
 class Step(msgspec.Struct, frozen=True, eq=False, dict=True):
     name: str
     cell: str
     script: str
-    toolbox: Toolbox
+    toolbox: BuildEnvironment
     sources: dict[str, Source] = {}
     variables: dict[str, str] = {}
     needs: dict[str, "Step"] = {}
@@ -59,21 +59,21 @@ class Step(msgspec.Struct, frozen=True, eq=False, dict=True):
         return f"{self.name} ({self.cell})" if self.cell else self.name
 
 
-def inputs_of(site: Site, step: Step, needed: Mapping[str, str]) -> dict[str, str]:
+def inputs_of(context: Context, step: Step, needed: Mapping[str, str]) -> dict[str, str]:
     """All that decides a step's output, by labels that a person can read. `needed` is content by name."""
     inputs = {
         "script": key_of(step.script, step.check, step.host, step.installs),
         "platform": step.toolbox.pins.request.subdir,
     }
     inputs |= {f"variable {name}": value for name, value in step.variables.items()}
-    inputs |= {f"source {name}": source.identity(site) for name, source in step.sources.items()}
-    inputs |= {f"toolchain {name}": each.identity(site) for name, each in step.toolchains.items()}
+    inputs |= {f"source {name}": source.identity(context) for name, source in step.sources.items()}
+    inputs |= {f"toolchain {name}": each.identity(context) for name, each in step.toolchains.items()}
     inputs |= {f"output of {name}": content for name, content in needed.items()}
     inputs |= {f"package {file.name}": file.sha256 or file.md5 or "" for file in step.toolbox.pins.conda}
-    inputs |= {} if site.settings.build.link_scripts else {"link scripts": "skipped"}
+    inputs |= {} if context.settings.build.link_scripts else {"link scripts": "skipped"}
     for file in step.toolbox.pins.pypi:
         if build := step.toolbox.builds.get(file.name):
-            inputs[f"wheel {file.name}"] = step_key(inputs_of(site, build, {}))
+            inputs[f"wheel {file.name}"] = step_key(inputs_of(context, build, {}))
         elif file.sha256:
             inputs[f"wheel {file.name}"] = file.sha256
     extra = {"destination": step.installs_to, "settings": step.stamp}

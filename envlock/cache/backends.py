@@ -16,12 +16,12 @@ from envlock.base.files import write_atomic
 from envlock.base.settings import CacheTable, ManifestCache
 from envlock.base.trust import Push, UseOfVariables
 from envlock.cache.layout import ENTRY, TOP
+from envlock.context import Context
 from envlock.net.client import Client
 from envlock.net.credentials import fill_address, variables_in
 from envlock.net.transfer import FetchError, Reply, Transfer
 from envlock.net.urls import local_path, location_url, without_secrets
 from envlock.store.listing import read_chunks
-from envlock.store.site import Site
 
 # A cache is only a short cut, so it gets less patience than an origin.
 PATIENCE_SECONDS = 5
@@ -92,13 +92,13 @@ class Folder:
 
 
 class Web:
-    def __init__(self, site: Site, url: str, table: CacheTable) -> None:
+    def __init__(self, context: Context, url: str, table: CacheTable) -> None:
         self.url = url
-        network = site.settings.network
+        network = context.settings.network
         network = replace(network, timeout=min(network.timeout, PATIENCE_SECONDS), retries=min(network.retries, 1))
-        tokens = site.settings.tokens | ({url: table.token} if table.token else {})
-        settings = replace(site.settings, network=network, tokens=tokens, mirrors={})
-        self._client = Client(settings, site.trust, site.client.offline, (), SLOWEST_BYTES_A_SECOND)
+        tokens = context.settings.tokens | ({url: table.token} if table.token else {})
+        settings = replace(context.settings, network=network, tokens=tokens, mirrors={})
+        self._client = Client(settings, context.trust, context.client.offline, (), SLOWEST_BYTES_A_SECOND)
         self._client.credentials.learn(fill_address(table.url), own=True)  # `open_backend` has asked.
 
     def get(self, name: str, transfer: Transfer) -> bool:
@@ -154,9 +154,9 @@ def _shown_address(table: CacheTable) -> str:
     return without_secrets(f"{table.url} at {table.endpoint}" if table.endpoint else table.url)
 
 
-def open_backend(site: Site, table: CacheTable, root: Path) -> Backend:
+def open_backend(context: Context, table: CacheTable, root: Path) -> Backend:
     if isinstance(table, ManifestCache):
-        site.trust.require(use_of_variables(table))
+        context.trust.require(use_of_variables(table))
     for name in variables_in(f"{table.url} {table.token} {table.endpoint}"):
         if name not in inputs.passed_on():
             raise EnvlockError(f"the cache's table names ${name}, which is not set", "set it")
@@ -166,10 +166,10 @@ def open_backend(site: Site, table: CacheTable, root: Path) -> Backend:
     if path := local_path(url):
         return Folder(path)
     if url.startswith(("http://", "https://")):
-        return Web(site, url, table)
+        return Web(context, url, table)
     if not url.startswith("s3://"):
         raise EnvlockError(f"{url} cannot be a cache", "give a folder, or an http, https or s3 address")
-    if site.client.offline:
+    if context.client.offline:
         raise EnvlockError(f"cannot reach {url}: envlock is offline")
     try:
         from envlock.cache.s3 import S3

@@ -12,7 +12,7 @@ from envlock.base.errors import EnvlockError
 from envlock.store import records
 from envlock.store.contents import add_tree, files_of, tree_name
 from envlock.store.store import Store
-from envlock.store.substitutes import Claim
+from envlock.store.substitutes import StepResult
 from envlock.store.unpack import unpack_tar
 
 TOP = "v1"
@@ -20,7 +20,7 @@ ENTRY = re.compile(
     rf"{TOP}/(?:files/(sha256-[0-9a-f]{{64}}|sha3_512-[0-9a-f]{{128}}|md5-[0-9a-f]{{32}})"
     r"|trees/([0-9a-f]{64})\.tar\.zst|steps/([0-9a-f]{64})\.json)"
 )
-MAX_CLAIMS_BYTES = 1 << 20
+MAX_RESULTS_BYTES = 1 << 20
 
 
 def file_entry(download_id: str) -> str:
@@ -35,14 +35,14 @@ def step_entry(key: str) -> str:
     return f"{TOP}/steps/{key}.json"
 
 
-def encode_claims(claims: list[Claim]) -> bytes:
+def encode_results(results: list[StepResult]) -> bytes:
     """One for each signer, the latest of theirs."""
-    return msgspec.json.encode(list({claim.signer: claim for claim in claims}.values())[-64:])
+    return msgspec.json.encode(list({result.signer: result for result in results}.values())[-64:])
 
 
-def decode_claims(data: bytes) -> list[Claim]:
+def decode_results(data: bytes) -> list[StepResult]:
     try:
-        return msgspec.json.decode(data, type=list[Claim])
+        return msgspec.json.decode(data, type=list[StepResult])
     except (ValueError, RecursionError) as error:
         raise EnvlockError(f"it is not a list of signed results: {error}") from None
 

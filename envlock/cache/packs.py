@@ -17,7 +17,7 @@ from envlock.net.transfer import MAX_DOWNLOAD_BYTES, Transfer
 from envlock.store.contents import tree_name
 from envlock.store.downloads import Artifact, check_hashes
 from envlock.store.store import Store
-from envlock.store.substitutes import Claim
+from envlock.store.substitutes import StepResult
 from envlock.store.unpack import chunks_of, reading, tar_members
 
 FORMAT_VERSION = 1
@@ -115,10 +115,10 @@ def entries_of(path: Path) -> set[str]:
     return {*tail.held, *tail.assumed}
 
 
-def read_pack(store: Store, path: Path) -> tuple[list[str], list[Claim], list[str]]:
+def read_pack(store: Store, path: Path) -> tuple[list[str], list[StepResult], list[str]]:
     """Check each entry and store it. Gives the objects, the results, and entries that it assumes are here."""
     objects: list[str] = []
-    claims, assumed = [], []
+    results, assumed = [], []
     with _members(path) as members:
         for member, stream in members:
             if member.name == _TAIL:
@@ -130,7 +130,7 @@ def read_pack(store: Store, path: Path) -> tuple[list[str], list[Claim], list[st
                 with staged.open("wb") as sink:
                     sink.writelines(chunks_of(stream, member.size))
                 try:
-                    claims += accept(store, member.name, staged)
+                    results += accept(store, member.name, staged)
                 except EnvlockError as error:
                     raise ValueError(f"{member.name}: {error.message}") from None
                 if entry[1]:
@@ -138,7 +138,7 @@ def read_pack(store: Store, path: Path) -> tuple[list[str], list[Claim], list[st
                     store.hold([f"downloads/{entry[1]}"])
                     store.publish(staged, f"downloads/{entry[1]}")
             objects += filter(None, [object_of(member.name)])
-    return objects, claims, [name for name in assumed if (own := object_of(name)) and not store.path(own).exists()]
+    return objects, results, [name for name in assumed if (own := object_of(name)) and not store.path(own).exists()]
 
 
 def object_of(name: str) -> str | None:
@@ -146,7 +146,7 @@ def object_of(name: str) -> str | None:
     return (f"downloads/{entry[1]}" if entry[1] else tree_name(entry[2]) if entry[2] else None) if entry else None
 
 
-def accept(store: Store, name: str, path: Path) -> list[Claim]:
+def accept(store: Store, name: str, path: Path) -> list[StepResult]:
     """Refuse an entry that is not what its name says. A tree is unpacked into the store to see that."""
     entry = layout.ENTRY.fullmatch(name)
     assert entry is not None
@@ -156,8 +156,8 @@ def accept(store: Store, name: str, path: Path) -> list[Claim]:
     elif entry[2]:
         layout.read_tree(store, entry[2], path)
     else:
-        claims = layout.decode_claims(path.read_bytes()) if path.stat().st_size <= layout.MAX_CLAIMS_BYTES else []
-        if not claims or not all(is_authentic(claim, entry[3]) for claim in claims):
+        results = layout.decode_results(path.read_bytes()) if path.stat().st_size <= layout.MAX_RESULTS_BYTES else []
+        if not results or not all(is_authentic(result, entry[3]) for result in results):
             raise EnvlockError("it has no valid signature")
-        return claims
+        return results
     return []

@@ -11,23 +11,23 @@ from envlock.base.settings import CacheTable
 from envlock.base.trust import Untrusted
 from envlock.cache import layout
 from envlock.cache.backends import Backend, Folder, open_backend
+from envlock.context import Context
 from envlock.net.transfer import FetchError, TooLarge, Transfer
 from envlock.net.urls import is_folder, without_secrets
 from envlock.store.downloads import WrongHash
-from envlock.store.site import Site
-from envlock.store.substitutes import Claim
+from envlock.store.substitutes import StepResult
 
 
 class Caches:
-    def __init__(self, site: Site, tables: list[tuple[CacheTable, Path]]) -> None:
-        self._site = site
+    def __init__(self, context: Context, tables: list[tuple[CacheTable, Path]]) -> None:
+        self._context = context
         self._backends: list[Backend] = []
         self._missed: set[str] = set()
         self._dropping = threading.Lock()
         for table, root in tables:
-            if table.url and not (site.client.offline and "://" in table.url and not is_folder(table.url)):
+            if table.url and not (context.client.offline and "://" in table.url and not is_folder(table.url)):
                 try:
-                    backend = open_backend(site, table, root)
+                    backend = open_backend(context, table, root)
                     if isinstance(backend, Folder) and not table.push and not backend.path.is_dir():
                         raise EnvlockError("there is no such folder", "check its path")
                     self._backends.append(backend)
@@ -90,32 +90,32 @@ class Caches:
 
     def get_tree(self, content: str) -> bool:
         name = layout.tree_entry(content)
-        with self._site.store.scratch() as packed, packed.open("wb") as sink:
+        with self._context.store.scratch() as packed, packed.open("wb") as sink:
             for backend in self._having(name, Transfer(sink, resume=True)):
                 sink.flush()
                 try:
-                    layout.read_tree(self._site.store, content, packed)
+                    layout.read_tree(self._context.store, content, packed)
                 except EnvlockError as error:
                     _refuse(backend, name, f"{error.message}; `envlock cache push --force` replaces it")
                 else:
                     return True
         return False
 
-    def get_claim(self, key: str) -> Claim | None:
+    def get_result(self, key: str) -> StepResult | None:
         from envlock.cache.signing import is_authentic
 
         name, sink = layout.step_entry(key), io.BytesIO()
-        for backend in self._having(name, Transfer(sink, limit=layout.MAX_CLAIMS_BYTES)):
+        for backend in self._having(name, Transfer(sink, limit=layout.MAX_RESULTS_BYTES)):
             try:
-                claims = [claim for claim in layout.decode_claims(sink.getvalue()) if is_authentic(claim, key)]
+                results = [result for result in layout.decode_results(sink.getvalue()) if is_authentic(result, key)]
             except EnvlockError as error:
                 _refuse(backend, name, error.message)
                 continue
-            if trusted := next((claim for claim in claims if self._site.trusts(claim.signer)), None):
+            if trusted := next((result for result in results if self._context.trusts(result.signer)), None):
                 return trusted
             reason = (
-                f"it is signed by {claims[0].signer}, which is not in trusted-keys"
-                if claims
+                f"it is signed by {results[0].signer}, which is not in trusted-keys"
+                if results
                 else "it has no valid signature"
             )
             _refuse(backend, name, reason)

@@ -141,7 +141,9 @@ class CacheServer:
         path.parent.mkdir(parents=True, exist_ok=True)
         if "/steps/" in name:
             with suppress(FileNotFoundError, EnvlockError):
-                older = [claim for claim in layout.decode_claims(path.read_bytes()) if is_authentic(claim, path.stem)]
-                upload.write_bytes(layout.encode_claims(older + layout.decode_claims(upload.read_bytes())))
+                older = [
+                    result for result in layout.decode_results(path.read_bytes()) if is_authentic(result, path.stem)
+                ]
+                upload.write_bytes(layout.encode_results(older + layout.decode_results(upload.read_bytes())))
         self._used += upload.stat().st_size - (self._folder.size(name) or 0)
         upload.replace(path)

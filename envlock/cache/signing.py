@@ -13,13 +13,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.inputs.files import KEY_HEADING
-from envlock.store.substitutes import Claim
+from envlock.store.substitutes import StepResult
 
 _PREFIX = "ed25519:"
 
 
-def _message(claim: Claim) -> bytes:
-    return f"envlock step 1\n{claim.key}\n{claim.content}\n{claim.sandbox}\n{int(claim.host)}\n".encode()
+def _message(result: StepResult) -> bytes:
+    return f"envlock step 1\n{result.key}\n{result.content}\n{result.sandbox}\n{int(result.host)}\n".encode()
 
 
 class Signer:
@@ -35,9 +35,9 @@ class Signer:
         self._key = key
         self.public = _PREFIX + base64.b64encode(key.public_key().public_bytes_raw()).decode()
 
-    def signed(self, claim: Claim) -> Claim:
-        signature = base64.b64encode(self._key.sign(_message(claim))).decode()
-        return msgspec.structs.replace(claim, signer=self.public, signature=signature, rests_on=())
+    def signed(self, result: StepResult) -> StepResult:
+        signature = base64.b64encode(self._key.sign(_message(result))).decode()
+        return msgspec.structs.replace(result, signer=self.public, signature=signature, rests_on=())
 
 
 def generate(path: Path) -> str:
@@ -52,10 +52,10 @@ def generate(path: Path) -> str:
     return Signer(path).public
 
 
-def is_authentic(claim: Claim, key: str) -> bool:
+def is_authentic(result: StepResult, key: str) -> bool:
     try:
-        public = Ed25519PublicKey.from_public_bytes(base64.b64decode(claim.signer.removeprefix(_PREFIX)))
-        public.verify(base64.b64decode(claim.signature), _message(claim))
+        public = Ed25519PublicKey.from_public_bytes(base64.b64decode(result.signer.removeprefix(_PREFIX)))
+        public.verify(base64.b64decode(result.signature), _message(result))
     except (InvalidSignature, ValueError):
         return False
-    return claim.key == key and not claim.rests_on
+    return result.key == key and not result.rests_on

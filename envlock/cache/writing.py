@@ -19,13 +19,13 @@ from envlock.store import records
 from envlock.store.contents import files_of, has_content, tree_name
 from envlock.store.downloads import is_intact
 from envlock.store.store import Store
-from envlock.store.substitutes import Claim
+from envlock.store.substitutes import StepResult
 
 
-class Shipment(msgspec.Struct):
+class Upload(msgspec.Struct):
     downloads: set[str] = set()  # By id.
     trees: set[str] = set()  # By content.
-    claims: list[Claim] = []
+    results: list[StepResult] = []
 
     def add_objects(self, names: Iterable[str]) -> None:
         for name in names:
@@ -47,7 +47,7 @@ def _refuse_key(path: Path, size: int, label: str) -> None:
         )
 
 
-def send(store: Store, backend: Backend, shipment: Shipment, force: bool = False, connections: int = 8) -> Sent:
+def send(store: Store, backend: Backend, upload: Upload, force: bool = False, connections: int = 8) -> Sent:
     """Results go last, so that none is seen before what it names. `force` replaces damaged entries."""
 
     def file(download_id: str) -> int | None:
@@ -71,27 +71,25 @@ def send(store: Store, backend: Backend, shipment: Shipment, force: bool = False
             backend.put(layout.tree_entry(content), packed)
             return packed.stat().st_size
 
-    def result(claim: Claim) -> int | None:
+    def send_result(result: StepResult) -> int | None:
         # Of two signers who push at once one may be lost, until that one pushes again.
-        name, sink, others = layout.step_entry(claim.key), io.BytesIO(), []
+        name, sink, others = layout.step_entry(result.key), io.BytesIO(), []
         if backend.size(name) is not None:
             with suppress(TooLarge):
-                backend.get(name, Transfer(sink, limit=layout.MAX_CLAIMS_BYTES))
+                backend.get(name, Transfer(sink, limit=layout.MAX_RESULTS_BYTES))
             with suppress(EnvlockError):
-                others = [each for each in layout.decode_claims(sink.getvalue()) if is_authentic(each, claim.key)]
-        if claim in others:
+                others = [each for each in layout.decode_results(sink.getvalue()) if is_authentic(each, result.key)]
+        if result in others:
             return None
         with store.scratch() as path:
-            path.write_bytes(layout.encode_claims([*others, claim]))
+            path.write_bytes(layout.encode_results([*others, result]))
             backend.put(name, path)
             return path.stat().st_size
 
-    store.hold(f"downloads/{each}" for each in shipment.downloads)
-    present = sorted(each for each in shipment.downloads if store.path(f"downloads/{each}").exists())
-    sizes = workers.in_threads(file, present, connections) + workers.in_threads(
-        tree, sorted(shipment.trees), connections
-    )
-    sizes += workers.in_threads(result, list(dict.fromkeys(shipment.claims)), connections)
+    store.hold(f"downloads/{each}" for each in upload.downloads)
+    present = sorted(each for each in upload.downloads if store.path(f"downloads/{each}").exists())
+    sizes = workers.in_threads(file, present, connections) + workers.in_threads(tree, sorted(upload.trees), connections)
+    sizes += workers.in_threads(send_result, list(dict.fromkeys(upload.results)), connections)
     return Sent(sum(size is not None for size in sizes), sizes.count(None), sum(filter(None, sizes)))
 
 

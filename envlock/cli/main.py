@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import keyword
 import os
 import signal
 from typing import NoReturn
@@ -12,33 +13,33 @@ from envlock import __version__
 from envlock.base import report
 from envlock.cli.output import Signalled, Terminal, fail, leave, open_streams, say
 
-# Each command's module, and its line in the help.
+# Each command's line in the help. Its code is in the file of its name, under commands/.
 COMMANDS = {
-    "init": ("editing", "Write a new manifest."),
-    "add": ("editing", "Add packages to the manifest, and relock."),
-    "remove": ("editing", "Remove packages from the manifest, and relock."),
-    "lock": ("locking", "Bring the lock up to date with the fewest changes."),
-    "trust": ("trusting", "Let this project use the variables, folders and pushes that it names."),
-    "install": ("entering", "Make environments without entering them."),
-    "run": ("entering", "Run a command in an environment."),
-    "shell": ("entering", "Open a shell in an environment."),
-    "shell-hook": ("entering", "Print the commands that activate an environment."),
-    "list": ("listing", "Show an environment's locked packages."),
-    "matrix": ("listing", "Show the environments and their pinned versions."),
-    "tasks": ("listing", "Show the tasks."),
-    "outdated": ("diffing", "Show what `lock --update` would move."),
-    "why": ("explaining", "Say why a package is locked, and what holds it back."),
-    "diff": ("diffing", "Show how the lock differs from a git revision's."),
-    "doctor": ("doctoring", "Show this machine, and which cells run on it."),
-    "fetch": ("building", "Get all packages and sources, for use with no network."),
-    "build": ("building", "Run the steps, and put the outputs in dist/."),
-    "cache": ("caching", "Share what was fetched and built: keys, push, prune, serve."),
-    "pack": ("caching", "Write one file with all that the lock needs."),
-    "unpack": ("caching", "Put a pack's content in the store."),
-    "import": ("moving", "Take in another tool's environment or lock."),
-    "export": ("moving", "Write the lock in another tool's format."),
-    "store": ("storing", "Measure, clean, check and repair the store."),
-    "completions": ("completing", "Print a shell's completion script."),
+    "init": "Write a new manifest.",
+    "add": "Add packages to the manifest, and relock.",
+    "remove": "Remove packages from the manifest, and relock.",
+    "lock": "Bring the lock up to date with the fewest changes.",
+    "trust": "Let this project use the variables, folders and pushes that it names.",
+    "install": "Make environments without entering them.",
+    "run": "Run a command in an environment.",
+    "shell": "Open a shell in an environment.",
+    "shell-hook": "Print the commands that activate an environment.",
+    "list": "Show an environment's locked packages.",
+    "matrix": "Show the environments and their pinned versions.",
+    "tasks": "Show the tasks.",
+    "outdated": "Show what `lock --update` would move.",
+    "why": "Say why a package is locked, and what holds it back.",
+    "diff": "Show how the lock differs from a git revision's.",
+    "doctor": "Show this machine, and which cells run on it.",
+    "fetch": "Get all packages and sources, for use with no network.",
+    "build": "Run the steps, and put the outputs in dist/.",
+    "cache": "Share what was fetched and built: keys, push, prune, serve.",
+    "pack": "Write one file with all that the lock needs.",
+    "unpack": "Put a pack's content in the store.",
+    "import": "Take in another tool's environment or lock.",
+    "export": "Write the lock in another tool's format.",
+    "store": "Measure, clean, check and repair the store.",
+    "completions": "Print a shell's completion script.",
 }
 
 
@@ -49,10 +50,10 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module_name, summary = COMMANDS[cmd_name]
-        module = importlib.import_module(f"envlock.cli.{module_name}")
+        module_name = cmd_name.replace("-", "_") + ("_" if keyword.iskeyword(cmd_name) else "")
+        module = importlib.import_module(f"envlock.cli.commands.{module_name}")
         command = next(c for c in vars(module).values() if isinstance(c, click.Command) and c.name == cmd_name)
-        command.help = f"{summary}\n\n{command.callback.__doc__ or ''}"
+        command.help = f"{COMMANDS[cmd_name]}\n\n{command.callback.__doc__ or ''}"
         return command
 
     def resolve_command(
@@ -66,7 +67,7 @@ class Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
+            formatter.write_dl(list(COMMANDS.items()))
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
+from envlock.activate.shells import SHELLS
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.project.load import load_project
@@ -40,3 +41,22 @@ def mode_of(locked: bool, frozen: bool) -> Mode:
     if locked and frozen:
         raise click.UsageError("--locked and --frozen cannot be used together")
     return "locked" if locked else "frozen" if frozen else "update"
+
+
+feature = click.option("-f", "--feature", help="The feature to change, such as py37 or test.")
+
+pypi = click.option("--pypi", is_flag=True, help="These are PyPI projects.")
+
+edited_platform = click.option("-p", "--platform", help="Change this platform's dependencies only.")
+
+environment_argument = click.argument("name", metavar="[ENV]", required=False, shell_complete=environment_names)
+
+shell_kind = click.option("--shell", type=click.Choice(SHELLS), help="The shell; by default, $SHELL.")
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+signing_key = click.option("--key", type=FILE, help="The secret key that signs step outputs.")
+
+also = click.option(
+    "--also", multiple=True, type=click.Choice(("manual", "private", "unconfined")), help="Take these outputs too."
+)

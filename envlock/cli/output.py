@@ -13,7 +13,7 @@ from typing import NoReturn
 from envlock import inputs
 from envlock.base import report
 from envlock.base.errors import EnvlockError
-from envlock.cli.plain import plain
+from envlock.cli.fast.plain import plain
 
 _SYSTEM_HINTS = {
     errno.ENOSPC: "free some space or inodes; `envlock store gc` may help. Nothing was lost",

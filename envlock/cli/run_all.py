@@ -10,8 +10,8 @@ from fnmatch import fnmatchcase
 from envlock.base import host, workers
 from envlock.base.errors import EnvlockError
 from envlock.cli.output import say, show_grid
-from envlock.workspace.choose import platform_here
 from envlock.workspace.install import prepare
+from envlock.workspace.select_environment import platform_here
 from envlock.workspace.workspace import Mode, Workspace
 
 
@@ -37,7 +37,7 @@ def run_in_all(workspace: Workspace, pattern: str, command: list[str], mode: Mod
             programs[name],
             "run",
             "--frozen",
-            *["--offline"] * workspace.site.client.offline,
+            *["--offline"] * workspace.context.client.offline,
             "-e",
             name,
             "--",

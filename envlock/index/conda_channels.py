@@ -14,12 +14,12 @@ import zstandard
 
 from envlock.base import workers
 from envlock.base.errors import EnvlockError
+from envlock.context import Context
 from envlock.index.conda_records import Group, Record, group_records, parse_lines
 from envlock.index.documents import MAX_DOCUMENT_BYTES, document
 from envlock.net.client import refusal
 from envlock.net.transfer import FetchError, Reply
 from envlock.net.urls import channel_url, child_url, local_path
-from envlock.store.site import Site
 
 _FORM = "conda-2"
 _SHARDED = "repodata_shards.msgpack.zst"
@@ -49,9 +49,9 @@ class _Contents(msgspec.Struct):
 
 
 class Subdir:
-    def __init__(self, site: Site, channel: str, url: str, name: str) -> None:
+    def __init__(self, context: Context, channel: str, url: str, name: str) -> None:
         self.channel, self.name = channel, name
-        self._site = site
+        self._context = context
         self._url = child_url(url, name) + "/"
         self._groups: dict[str, list[Group]] = {}
         kept = self._load()
@@ -67,17 +67,17 @@ class Subdir:
         # In a folder the plain file is the quickest, and the one that people regenerate.
         for filename in reversed(_FILES) if local_path(self._url) else _FILES:
             try:
-                return document(self._site, self._url + filename, _FORM, _converter(self._url + filename))
+                return document(self._context, self._url + filename, _FORM, _converter(self._url + filename))
             except FetchError as error:
                 # S3 answers 403 for a missing file, and offline any form that is kept will do.
-                if error.status == 403 or (self._site.client.offline and not error.status):
+                if error.status == 403 or (self._context.client.offline and not error.status):
                     refusals.append(error)
                 elif not error.missing:
                     raise
         if refusals and (self.name == "noarch" or not refusals[-1].status):
             raise refusals[-1]
         channel = self._url.removesuffix(f"{self.name}/")
-        if refusals and not self._site.client.forbids_what_it_lacks(channel):
+        if refusals and not self._context.client.forbids_what_it_lacks(channel):
             raise refusal(refusals[-1], channel)
         return None
 
@@ -86,7 +86,7 @@ class Subdir:
 
     def prefetch(self, names: Iterable[str]) -> None:
         wanted = [name for name in names if name in self._contents.shards and name not in self._groups]
-        workers.in_threads(self.groups, wanted, self._site.settings.network.connections)
+        workers.in_threads(self.groups, wanted, self._context.settings.network.connections)
 
     def groups(self, name: str) -> list[Group]:
         if name not in self._groups:
@@ -95,7 +95,7 @@ class Subdir:
             elif digest := self._contents.shards.get(name):
                 folder = urljoin(self._url, self._contents.info.shards_base_url or "")
                 url = child_url(folder, f"{digest.hex()}.msgpack.zst")
-                kept = document(self._site, url, _FORM, _shard_converter(url, name, digest), immutable=True)
+                kept = document(self._context, url, _FORM, _shard_converter(url, name, digest), immutable=True)
                 self._groups[name] = _decode_groups(kept)
         return self._groups.get(name, [])
 
@@ -111,8 +111,8 @@ class Subdir:
 class Channels:
     """Subdirs by channel, each loaded once for all the cells of a lock."""
 
-    def __init__(self, site: Site, root: Path) -> None:
-        self._site, self._root = site, root
+    def __init__(self, context: Context, root: Path) -> None:
+        self._context, self._root = context, root
         self._subdirs: dict[tuple[str, str], Subdir] = {}
         self._loading = threading.Lock()
 
@@ -123,12 +123,12 @@ class Channels:
             urls = {channel: channel_url(channel, self._root) for channel, _ in new}
             remote = not all(map(local_path, urls.values()))
             loaded = workers.in_threads(
-                lambda key: Subdir(self._site, key[0], urls[key[0]], key[1]), new, 8 if remote else 1
+                lambda key: Subdir(self._context, key[0], urls[key[0]], key[1]), new, 8 if remote else 1
             )
             self._subdirs.update(zip(new, loaded, strict=True))
         for channel, _ in keys:
             if not (self._subdirs[channel, platform].exists or self._subdirs[channel, "noarch"].exists):
-                asked = self._site.client.addresses(channel_url(channel, self._root))
+                asked = self._context.client.addresses(channel_url(channel, self._root))
                 raise EnvlockError(
                     f"the channel {channel} has no repodata for {platform} or noarch at {' or '.join(asked)}",
                     "check its spelling and any mirrors in your settings; a folder is written as ./folder",

@@ -12,7 +12,7 @@ from envlock.base.errors import EnvlockError
 from envlock.lockfile.gpu_agreement import device_of
 from envlock.lockfile.lines import checked
 from envlock.lockfile.model import CondaFile
-from envlock.project.specs import spec_name
+from envlock.project.requirements.conda import spec_name
 
 _ONE_PYTHON = re.compile(
     r"python_abi (\d\.\d+)(?:\.\*)?(?: |$)|python (\d\.\d+)\.?\*(?: |$)"

@@ -11,10 +11,10 @@ import msgspec
 
 from envlock.base.digest import key_of
 from envlock.base.files import write_atomic
+from envlock.context import Context
 from envlock.inputs.files import file_digest
 from envlock.net.transfer import FetchError, Reply, Transfer
 from envlock.net.urls import local_path
-from envlock.store.site import Site
 
 MAX_DOCUMENT_BYTES = 4 << 30
 LONGEST_TRUST_SECONDS = 600
@@ -30,25 +30,25 @@ class _Header(msgspec.Struct):
 
 
 def document(
-    site: Site, url: str, form: str, convert: Converter, accept: str = "", immutable: bool = False
+    context: Context, url: str, form: str, convert: Converter, accept: str = "", immutable: bool = False
 ) -> memoryview:
     """The converted document. `form` names the converter's format, and changes with it."""
-    addresses = site.client.addresses(url)
-    path = site.store.path(f"index/{key_of(addresses, form)}")
+    addresses = context.client.addresses(url)
+    path = context.store.path(f"index/{key_of(addresses, form)}")
     header, body, age = _read(path)
     remote = not all(map(local_path, addresses))
     if header and not header.digest:
-        if remote and site.client.offline:
+        if remote and context.client.offline:
             raise FetchError(f"{url} was not there when it was last asked for", status=404)
         header = None
-    if header and (immutable or 0 <= age < header.max_age or (remote and site.client.offline)):
+    if header and (immutable or 0 <= age < header.max_age or (remote and context.client.offline)):
         return body
-    with site.store.scratch() as fetched:
+    with context.store.scratch() as fetched:
         headers = {"Accept": accept} if accept else {}
         try:
             with fetched.open("wb") as sink:
                 transfer = Transfer(sink, headers | (header.validators if header else {}), limit=MAX_DOCUMENT_BYTES)
-                reply = site.client.get([url], transfer)
+                reply = context.client.get([url], transfer)
         except FetchError as error:
             if error.missing and (header or remote):
                 # Kept, so that offline an index that lacks a name is told from one never asked.

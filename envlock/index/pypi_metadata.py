@@ -10,14 +10,15 @@ from pathlib import Path
 import msgspec
 
 from envlock.base.errors import EnvlockError
+from envlock.context import Context
+from envlock.fetch.downloads import fetch, fetch_unknown
 from envlock.index.pypi_pages import Link
 from envlock.index.remote_zip import NoRanges, open_remote
 from envlock.net.transfer import FetchError, Transfer
 from envlock.net.urls import without_secrets
-from envlock.project.pypi import project_name
-from envlock.store.downloads import Artifact, fetch, fetch_unknown
+from envlock.project.requirements.pypi import project_name
+from envlock.store.downloads import Artifact
 from envlock.store.memos import remembered
-from envlock.store.site import Site
 
 MAX_METADATA_BYTES = 16 << 20
 
@@ -36,7 +37,7 @@ def parse_metadata(data: bytes) -> Metadata:
     from packaging.metadata import parse_email
 
     from envlock.lockfile.pypi_graph import version_of
-    from envlock.project.requirements import requirement
+    from envlock.project.requirements.pypi_parsing import requirement
 
     fields, _ = parse_email(data.replace(b"\r\n", b"\n").partition(b"\n\n")[0].decode(errors="replace"))
     python = "".join(fields.get("requires_python", "").split()) or None
@@ -62,7 +63,7 @@ def parse_metadata(data: bytes) -> Metadata:
 
 def valid_python_range(text: str | None) -> str | None:
     """Old releases have ranges such as `>=3.6.*`. As in pip, one that cannot be read holds nothing back."""
-    from envlock.project.requirements import requirement
+    from envlock.project.requirements.pypi_parsing import requirement
 
     for spelling in (text, text.replace(".*", "")) if text else ():
         with suppress(EnvlockError):
@@ -70,38 +71,38 @@ def valid_python_range(text: str | None) -> str | None:
     return None
 
 
-def artifact_of(site: Site, link: Link) -> Artifact:
+def artifact_of(context: Context, link: Link) -> Artifact:
     if link.sha256:
         return Artifact(link.filename, {"sha256": link.sha256}, (link.url,), link.size)
-    return fetch_unknown(site, link.filename, [link.url])
+    return fetch_unknown(context, link.filename, [link.url])
 
 
-def wheel_metadata(site: Site, link: Link) -> Metadata:
-    artifact = artifact_of(site, link)
+def wheel_metadata(context: Context, link: Link) -> Metadata:
+    artifact = artifact_of(context, link)
     address = link.url.partition("?")[0]
-    return remembered(site.store, Metadata, partial(_stated_metadata, site, link, artifact), address, artifact.id)
+    return remembered(context.store, Metadata, partial(_stated_metadata, context, link, artifact), address, artifact.id)
 
 
-def _stated_metadata(site: Site, link: Link, artifact: Artifact, address: str, artifact_id: str) -> Metadata:
+def _stated_metadata(context: Context, link: Link, artifact: Artifact, address: str, artifact_id: str) -> Metadata:
     """The hash does not prove a part of a wheel, so what one server says is never taken for another's file."""
     try:
-        return parse_metadata(_read(site, link, artifact))
+        return parse_metadata(_read(context, link, artifact))
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
         return Metadata(fault=f"it is not a wheel: {error}")
 
 
-def _read(site: Site, link: Link, artifact: Artifact) -> bytes:
-    if not site.store.path(artifact.download).exists():
+def _read(context: Context, link: Link, artifact: Artifact) -> bytes:
+    if not context.store.path(artifact.download).exists():
         if link.has_metadata:
             with suppress(FetchError):
                 sink = io.BytesIO()
                 address, mark, query = link.url.partition("?")
-                site.client.get([f"{address}.metadata{mark}{query}"], Transfer(sink, limit=MAX_METADATA_BYTES))
+                context.client.get([f"{address}.metadata{mark}{query}"], Transfer(sink, limit=MAX_METADATA_BYTES))
                 return sink.getvalue()
         # If this part fails, only the whole file's hash can tell a bad wheel from a bad transfer.
-        with suppress(NoRanges, zipfile.BadZipFile, zlib.error), open_remote(site.client, link.url) as archive:
+        with suppress(NoRanges, zipfile.BadZipFile, zlib.error), open_remote(context.client, link.url) as archive:
             return _member(archive)
-    with zipfile.ZipFile(fetch(site, artifact)) as archive:
+    with zipfile.ZipFile(fetch(context, artifact)) as archive:
         return _member(archive)
 
 

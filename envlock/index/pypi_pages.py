@@ -9,14 +9,14 @@ from urllib.parse import urljoin
 import msgspec
 
 from envlock.base.errors import EnvlockError
+from envlock.context import Context
 from envlock.index.documents import document
 from envlock.net.client import PYPI_MIRRORED, refusal
 from envlock.net.credentials import variables_in
 from envlock.net.transfer import FetchError, Reply
 from envlock.net.urls import channel_without_secrets, child_url, local_path, location_url, without_secrets
-from envlock.project.pypi import DEFAULT_INDEX, project_name
+from envlock.project.requirements.pypi import DEFAULT_INDEX, project_name
 from envlock.store.memos import remembered
-from envlock.store.site import Site
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, text/html;q=0.1"
 _SDIST = re.compile(r"(.+?)-(\d[^-]*(?:-\w+)?)\.(?:tar\.gz|tar\.bz2|tar\.xz|tgz|zip)")
@@ -63,15 +63,15 @@ _decode_links = msgspec.msgpack.Decoder(list[Link]).decode
 _decode_projects = msgspec.msgpack.Decoder(dict[str, list[Release]]).decode
 
 
-def index_url(site: Site, index: str, root: Path) -> str:
+def index_url(context: Context, index: str, root: Path) -> str:
     if index.startswith(("http:", "https:")) and (names := variables_in(channel_without_secrets(index))):
         hint = "a variable can stand for a user, a password, a `/t/TOKEN/` part or a token in the query"
         raise EnvlockError(f"${names[0]} is not filled in at that place in {channel_without_secrets(index)}", hint)
     if index != DEFAULT_INDEX:
         return location_url(index, root)
-    if DEFAULT_INDEX in site.settings.mirrors:
+    if DEFAULT_INDEX in context.settings.mirrors:
         return PYPI_MIRRORED
-    return remembered(site.store, str, _default_index_url)
+    return remembered(context.store, str, _default_index_url)
 
 
 def _default_index_url() -> str:
@@ -80,13 +80,13 @@ def _default_index_url() -> str:
     return PYPI_SIMPLE_ENDPOINT.rstrip("/")
 
 
-def releases(site: Site, url: str, project: str, flat: bool, trusting: bool = False) -> list[Release] | None:
+def releases(context: Context, url: str, project: str, flat: bool, trusting: bool = False) -> list[Release] | None:
     """Newest first, or None if the index does not know the name.
 
     `flat` is for find-links; `trusting` takes a kept page without asking again.
     """
     page = url if flat else child_url(url, project) + "/"
-    for address in site.client.addresses(page)[:1]:
+    for address in context.client.addresses(page)[:1]:
         if (folder := local_path(address)) and not folder.is_file():
             page = child_url(page, "index.html")
             if flat or not (folder / "index.html").exists():
@@ -97,11 +97,11 @@ def releases(site: Site, url: str, project: str, flat: bool, trusting: bool = Fa
                 links = [Link(path.name, path.as_uri(), size=path.stat().st_size) for path in folder.iterdir()]
                 return _grouped(links).get(project, [])
     try:
-        return _decode_projects(document(site, page, "pypi-1", _convert, _ACCEPT, trusting)).get(project, [])
+        return _decode_projects(document(context, page, "pypi-1", _convert, _ACCEPT, trusting)).get(project, [])
     except FetchError as error:
         if flat or not (error.missing or error.status == 403):
             raise
-        if error.status == 403 and not site.client.forbids_what_it_lacks(url):
+        if error.status == 403 and not context.client.forbids_what_it_lacks(url):
             raise refusal(error, url) from None
         return None
 

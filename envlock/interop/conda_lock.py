@@ -13,15 +13,15 @@ from typing import Any
 import yaml
 
 from envlock.base.errors import EnvlockError
-from envlock.env.conda_tree import artifact_of
+from envlock.install.conda_tree import artifact_of
 from envlock.interop.foreign_pins import as_a_whole, conda_at, from_lock, git_at, pypi_at, spelled_channel
 from envlock.interop.imported import Imported, Scope
 from envlock.lockfile.model import CondaFile, Pins, PypiFile, dependencies_first
 from envlock.lockfile.pypi_graph import edges
 from envlock.net.urls import channel_url, is_folder
-from envlock.project.pypi import project_name
-from envlock.project.specs import spec_name
-from envlock.project.validation import located
+from envlock.project.manifest.validation import located
+from envlock.project.requirements.conda import spec_name
+from envlock.project.requirements.pypi import project_name
 
 
 @cache

@@ -10,11 +10,11 @@ import msgspec
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
 from envlock import __version__
-from envlock.env.conda_tree import artifact_of
+from envlock.install.conda_tree import artifact_of
 from envlock.lockfile.model import CondaFile, Pins, PypiFile
 from envlock.lockfile.pypi_graph import edges
-from envlock.project.source_requests import SourcePin
-from envlock.project.specs import spec_name
+from envlock.project.builds.source_pins import SourcePin
+from envlock.project.requirements.conda import spec_name
 
 _ALGORITHMS = {"sha256": "SHA-256", "sha3_512": "SHA3-512", "md5": "MD5"}
 

@@ -11,10 +11,10 @@ from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.base.files import read_text
 from envlock.interop.imported import Imported, left_out, parse_yaml
 from envlock.interop.requirements_file import RequirementsReader
-from envlock.project.matching import match_spec
+from envlock.project.manifest.validation import located
 from envlock.project.platforms import SUBDIRS, subdir_of
-from envlock.project.specs import split_channel
-from envlock.project.validation import located
+from envlock.project.requirements.conda import split_channel
+from envlock.project.requirements.conda_matching import match_spec
 
 _SELECTOR = re.compile(r"\s#\s*\[([^\]]*)\]\s*$")
 _KEYS = ("name", "prefix", "channels", "dependencies", "variables", "platforms", "category", "pip-repositories")

@@ -12,18 +12,18 @@ from envlock import inputs
 from envlock.base import host
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
-from envlock.env.conda_tree import artifact_of
+from envlock.context import Context
 from envlock.index.conda_channels import Channels
+from envlock.install.conda_tree import artifact_of
 from envlock.interop.foreign_pins import as_a_whole, conda_at, from_lock, spelled_channel
 from envlock.interop.imported import Imported
 from envlock.lockfile.lines import checked
 from envlock.lockfile.model import CondaFile, Pins, dependencies_first
-from envlock.project.matching import match_spec
-from envlock.project.validation import located
-from envlock.store.site import Site
+from envlock.project.manifest.validation import located
+from envlock.project.requirements.conda_matching import match_spec
 
 
-def read_explicit(site: Site, path: Path, root: Path) -> Imported:
+def read_explicit(context: Context, path: Path, root: Path) -> Imported:
     text, imported, files = read_text(path), Imported(), {}
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if line and not line.startswith(("#", "@")):
@@ -44,8 +44,8 @@ def read_explicit(site: Site, path: Path, root: Path) -> Imported:
     stated = re.search(r"(?mi)^#\s*platform:\s*(\S+)", text)
     subdir = stated[1] if stated else next((f.subdir for f in files.values() if f.subdir != "noarch"), host.subdir())
     for channel in imported.channels:
-        site.client.credentials.learn(channel)
-    channels, described = Channels(site, root), []
+        context.client.credentials.learn(channel)
+    channels, described = Channels(context, root), []
     for number, file in files.items():
         with located(f"{path}:{number}"):
             described.append(checked(_described(channels, file, subdir)))

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from envlock.base.errors import EnvlockError
+from envlock.base.versions import version_key
 from envlock.index.pypi_pages import split_filename as split_wheel
 from envlock.interop.imported import Imported, Scope
 from envlock.lockfile.lines import checked, split_filename, usual_build_number
@@ -17,10 +18,10 @@ from envlock.lockfile.model import CondaFile, Pins, PypiFile, dependencies_first
 from envlock.lockfile.pypi_graph import edges, version_of
 from envlock.lockfile.soundness import satisfies
 from envlock.net.urls import channel_url, channel_without_secrets, without_secrets
-from envlock.project.pypi import DEFAULT_INDEX, project_name
-from envlock.project.requirements import direct
-from envlock.project.specs import channel_text, spec_name, version_key
-from envlock.resolve.renames import RENAMES
+from envlock.project.requirements.conda import channel_text, spec_name
+from envlock.project.requirements.pypi import DEFAULT_INDEX, project_name
+from envlock.project.requirements.pypi_parsing import direct
+from envlock.resolve.pypi.renames import RENAMES
 
 _PYPI_LAYOUT = re.compile(r"/packages/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}/[^/]+$")
 _SYSTEM = {

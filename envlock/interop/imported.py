@@ -12,7 +12,7 @@ from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
 from envlock.lockfile.model import Pins
-from envlock.project.secrets import SecretRemover
+from envlock.project.manifest.secrets import SecretRemover
 
 MAX_YAML_DEPTH = 100
 Scope = tuple[str, str]  # A feature and a platform; "" is the default one, or all.

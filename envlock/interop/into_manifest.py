@@ -7,10 +7,10 @@ from typing import Any
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.interop.imported import Imported, Scope
-from envlock.project.edit import Draft, conda_entry, pypi_entry, scope_keys
+from envlock.project.manifest.edit import Draft, conda_entry, pypi_entry, scope_keys
 from envlock.project.platforms import FAMILIES, selectors
-from envlock.project.pypi import project_name
-from envlock.project.specs import channel_text
+from envlock.project.requirements.conda import channel_text
+from envlock.project.requirements.pypi import project_name
 
 
 def _by_target(entries: Mapping[Scope, list[str]]) -> Iterator[tuple[str, str, list[str]]]:

@@ -13,9 +13,9 @@ from envlock.interop.imported import left_out, load_yaml
 from envlock.lockfile.lines import checked
 from envlock.lockfile.model import CondaFile, Lock, Pins, PypiFile
 from envlock.net.urls import channel_url, channel_without_secrets, location_url
-from envlock.project.model import Place, Project, Request
-from envlock.project.pypi import project_name
-from envlock.project.requirements import direct, requirement
+from envlock.project.model import LockTarget, Project, Request
+from envlock.project.requirements.pypi import project_name
+from envlock.project.requirements.pypi_parsing import direct, requirement
 
 
 class _Row(msgspec.Struct):
@@ -69,24 +69,24 @@ def _pins_of(document: _PixiLock, project: Project) -> Lock:
     rows = {row.conda or row.pypi: row for row in document.packages}
     subdirs = {platform.name: platform.subdir for platform in document.platforms}
     lock = Lock()
-    for place, request in project.requests().items():
-        listed = document.environments.get(place.environment, _Environment()).packages
+    for target, request in project.requests().items():
+        listed = document.environments.get(target.environment, _Environment()).packages
         names = (
-            [place.platform] if place.platform in listed else [n for n in listed if subdirs.get(n) == request.subdir]
+            [target.platform] if target.platform in listed else [n for n in listed if subdirs.get(n) == request.subdir]
         )
         own = [rows.get(entry.conda or entry.pypi, entry) for name in names[:1] for entry in listed[name]]
         channels = {channel_url(channel, project.root): channel for channel in request.channels} if own else {}
-        conda = [file for row in own if row.conda and (file := _conda(row, channels, project.root, place))]
+        conda = [file for row in own if row.conda and (file := _conda(row, channels, project.root, target))]
         pypi = [each for row in own if row.pypi and (each := _pypi(row, request))]
         if own:
-            lock.places[place] = with_conda_suppliers(Pins(request, tuple(conda), tuple(pypi)))
+            lock.targets[target] = with_conda_suppliers(Pins(request, tuple(conda), tuple(pypi)))
     return lock
 
 
-def _conda(row: _Row, channels: dict[str, str], root: Path, place: Place) -> CondaFile | None:
+def _conda(row: _Row, channels: dict[str, str], root: Path, target: LockTarget) -> CondaFile | None:
     url = location_url(row.conda or "", root)
     if not (channel := channels.get(channel_without_secrets(url.rsplit("/", 2)[0]))):
-        left_out("pixi.lock", channel_without_secrets(url), f"it is not from a channel of {place.environment}")
+        left_out("pixi.lock", channel_without_secrets(url), f"it is not from a channel of {target.environment}")
         return None
     copied = ("name", "version", "build", "build_number", "size", "license", "depends", "constrains")
     fields = {field: getattr(row, field) for field in copied} | {
@@ -120,10 +120,10 @@ def _pypi(row: _Row, request: Request) -> PypiFile | None:
         return replace(pypi_at(name, row.version or "", url, row.sha256, **facts), kind="url", location=asked.location)
     rules = request.pypi_rules
     host = urlsplit(row.index or url).netloc
-    places = [rules.index_of[name]] if name in rules.index_of else [*rules.indexes, *rules.find_links]
+    locations = [rules.index_of[name]] if name in rules.index_of else [*rules.indexes, *rules.find_links]
     # Version 6 does not name a file's index, so the one on its host is taken, or else the main one.
-    location = row.index.rstrip("/") if row.index and row.index.rstrip("/") in places else None
-    location = location or next((p for p in places if urlsplit(p).netloc == host and (host or p != "pypi")), None)
+    location = row.index.rstrip("/") if row.index and row.index.rstrip("/") in locations else None
+    location = location or next((p for p in locations if urlsplit(p).netloc == host and (host or p != "pypi")), None)
     location = location or rules.index_of.get(name) or (rules.indexes or rules.find_links)[-1]
     file = pypi_at(name, row.version or "", url, row.sha256, location, **facts)
     return replace(file, kind="links") if location in rules.find_links else file

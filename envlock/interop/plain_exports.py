@@ -8,7 +8,7 @@ import yaml
 
 from envlock.lockfile.model import Pins, PypiFile
 from envlock.net.urls import channel_url, is_folder, location_url
-from envlock.project.pypi import DEFAULT_INDEX
+from envlock.project.requirements.pypi import DEFAULT_INDEX
 
 Address = Callable[[PypiFile], str]
 

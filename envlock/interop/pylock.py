@@ -13,20 +13,20 @@ from packaging.pylock import Package, Pylock, PylockValidationError
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
 from envlock.base.schema import parse_toml
+from envlock.base.versions import version_key
+from envlock.context import Context
 from envlock.index.pypi_pages import index_url
 from envlock.interop.foreign_pins import git_at, pypi_at, requirement_for
 from envlock.interop.imported import Imported, left_out
 from envlock.lockfile.model import Pins, PypiFile
-from envlock.lockfile.pypi_graph import context_of, edges, marker_values
+from envlock.lockfile.pypi_graph import edges, marker_values, markers_of
 from envlock.lockfile.wheel_tags import accepted_tags, wheel_rank
 from envlock.net.urls import location_url
-from envlock.project.pypi import DEFAULT_INDEX, path_text
-from envlock.project.specs import version_key
-from envlock.project.validation import located
-from envlock.store.site import Site
+from envlock.project.manifest.validation import located
+from envlock.project.requirements.pypi import DEFAULT_INDEX, path_text
 
 
-def read_pylock(site: Site, path: Path, root: Path) -> Imported:
+def read_pylock(context: Context, path: Path, root: Path) -> Imported:
     try:
         lock = Pylock.from_dict(parse_toml(read_text(path), str(path)))
     except PylockValidationError as error:
@@ -40,7 +40,7 @@ def read_pylock(site: Site, path: Path, root: Path) -> Imported:
             place = package.vcs.url or local(package.vcs.path or "")
             return [git_at(package.name, place, package.vcs.commit_id, package.vcs.subdirectory or "")]
         index = (package.index or "").rstrip("/")
-        index = DEFAULT_INDEX if index and index == index_url(site, DEFAULT_INDEX, root) else index
+        index = DEFAULT_INDEX if index and index == index_url(context, DEFAULT_INDEX, root) else index
         found = [each for each in (*(package.wheels or ()), package.sdist, package.archive) if each]
         version = str(package.version or "")
         return [
@@ -112,7 +112,7 @@ def _python_for(lock: Pylock, files: list[PypiFile]) -> str:
     return f"{min(common, key=version_key)}.*" if common else bounds
 
 
-def write_pylock(site: Site, pins: Pins, root: Path, folder: Path, address: Callable[[PypiFile], str]) -> str:
+def write_pylock(context: Context, pins: Pins, root: Path, folder: Path, address: Callable[[PypiFile], str]) -> str:
     needs: dict[str, set[str]] = defaultdict(set)
     for asker, _, file in edges(pins):
         if asker and file and file.kind != "conda":
@@ -136,8 +136,8 @@ def write_pylock(site: Site, pins: Pins, root: Path, folder: Path, address: Call
         else:
             package["version"] = file.version
             package |= (
-                {"index": index_url(site, file.location, root)}
-                if file.kind == "index" and "mirror:" not in index_url(site, file.location, root)
+                {"index": index_url(context, file.location, root)}
+                if file.kind == "index" and "mirror:" not in index_url(context, file.location, root)
                 else {}
             )
             found = {"url": address(file), "hashes": {"sha256": file.sha256}}
@@ -150,8 +150,8 @@ def write_pylock(site: Site, pins: Pins, root: Path, folder: Path, address: Call
             package | ({"dependencies": [{"name": n} for n in sorted(needs[file.name])]} if needs[file.name] else {})
         )
     document: dict[str, Any] = {"lock-version": "1.0", "created-by": "envlock"}
-    if context := context_of(pins):
-        values = marker_values(context.subdir, context.python)
+    if markers := markers_of(pins):
+        values = marker_values(markers.subdir, markers.python)
         document["requires-python"] = f"=={values['python_version']}.*"
         document["environments"] = [
             " and ".join(f"{key} == '{values[key]}'" for key in ("sys_platform", "platform_machine"))

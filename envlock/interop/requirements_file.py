@@ -12,10 +12,10 @@ from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
 from envlock.base.schema import parse_toml
 from envlock.interop.imported import Imported, Scope, left_out
-from envlock.project.build_recipes import OWN_PROJECT
-from envlock.project.pypi import path_text, project_name
-from envlock.project.requirements import requirement
-from envlock.project.validation import located
+from envlock.project.builds.environments import OWN_PROJECT
+from envlock.project.manifest.validation import located
+from envlock.project.requirements.pypi import path_text, project_name
+from envlock.project.requirements.pypi_parsing import requirement
 
 MAX_INCLUDES = 100
 _SHORT = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable", "-i": "--index-url", "-f": "--find-links"}

@@ -23,11 +23,11 @@ class Change(msgspec.Struct):
 def changes(old: Lock, new: Lock) -> list[Change]:
     """Cells that change alike share a row."""
     rows: dict[tuple[str, str, Kind, str, str, str], list[str]] = defaultdict(list)
-    for place in sorted(old.places.keys() | new.places.keys()):
-        before, after = _files(old.places.get(place)), _files(new.places.get(place))
+    for target in sorted(old.targets.keys() | new.targets.keys()):
+        before, after = _files(old.targets.get(target)), _files(new.targets.get(target))
         for key in before.keys() | after.keys():
             if found := _change(before.get(key), after.get(key)):
-                rows[(*key, *found, place.platform)].append(place.environment)
+                rows[(*key, *found, target.platform)].append(target.environment)
     return [Change(n, k, c, a or None, b or None, p, cells) for (n, k, c, a, b, p), cells in sorted(rows.items())]
 
 

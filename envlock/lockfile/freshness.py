@@ -5,40 +5,42 @@ from collections.abc import Iterator
 import msgspec
 
 from envlock.base.errors import some
-from envlock.lockfile.model import Lock, Pins, build_place
+from envlock.lockfile.model import Lock, Pins, build_target
 from envlock.lockfile.soundness import faults
-from envlock.project.model import Place, Request
-from envlock.project.source_requests import SourcePin
+from envlock.project.builds.source_pins import SourcePin, source_label
+from envlock.project.model import LockTarget, Request
 
 
-def stale_places(requests: dict[Place, Request], lock: Lock) -> dict[Place, str]:
+def stale_targets(requests: dict[LockTarget, Request], lock: Lock) -> dict[LockTarget, str]:
     reasons = {}
-    for place, request in requests.items():
-        pins = lock.places.get(place)
+    for target, request in requests.items():
+        pins = lock.targets.get(target)
         if pins is None:
-            reasons[place] = "it is not in the lock"
-        elif reason := "; ".join(_changes(pins, request)) or next(_faults(lock, place), ""):
-            reasons[place] = reason
-    for place in lock.places.keys() - lock.only(requests).places.keys():
-        reasons[place] = "it is no longer in the manifest"
+            reasons[target] = "it is not in the lock"
+        elif reason := "; ".join(_changes(pins, request)) or next(_faults(lock, target), ""):
+            reasons[target] = reason
+    for target in lock.targets.keys() - lock.only(requests).targets.keys():
+        reasons[target] = "it is no longer in the manifest"
     return dict(sorted(reasons.items()))
 
 
-def stale_sources(asked: dict[str, SourcePin], lock: Lock) -> dict[Place, str]:
+def stale_sources(asked: dict[str, SourcePin], lock: Lock) -> dict[str, str]:
     pinned = {name for name, pin in lock.sources.items() if name in asked and pin.answers(asked[name])}
-    return {Place(name, "source"): "it differs from the manifest" for name in sorted({*asked, *lock.sources} - pinned)}
+    return {source_label(name): "it differs from the manifest" for name in sorted({*asked, *lock.sources} - pinned)}
 
 
-def _faults(lock: Lock, place: Place) -> Iterator[str]:
-    pins = lock.places[place]
+def _faults(lock: Lock, target: LockTarget) -> Iterator[str]:
+    pins = lock.targets[target]
     yield from faults(pins)
     for file in pins.pypi:
         if file.is_source:
-            build = lock.places.get(build_place(place, file.name))
+            build = lock.targets.get(build_target(target, file.name))
             if build is None or not {f for f in pins.conda if not f.is_python_library} <= set(build.conda):
                 yield f"{file.name} has no build environment that matches"
             else:
-                yield from (f"to build {file.name}, {fault}" for fault in _faults(lock, build_place(place, file.name)))
+                yield from (
+                    f"to build {file.name}, {fault}" for fault in _faults(lock, build_target(target, file.name))
+                )
 
 
 def _changes(pins: Pins, request: Request) -> Iterator[str]:
@@ -59,9 +61,9 @@ def _changes(pins: Pins, request: Request) -> Iterator[str]:
         yield f"`{key}` {change}" + f" in place of {some(removed)}" * bool(added and removed)
 
 
-def describe(reasons: dict[Place, str]) -> str:
+def describe(reasons: dict[str, str]) -> str:
     """One line for each cause."""
     causes: dict[str, list[str]] = {}
-    for place, reason in reasons.items():
-        causes.setdefault(reason, []).append(str(place))
-    return "\n".join(f"  {some(places, 3)}: {reason}" for reason, places in causes.items())
+    for label, reason in reasons.items():
+        causes.setdefault(reason, []).append(label)
+    return "\n".join(f"  {some(labels, 3)}: {reason}" for reason, labels in causes.items())

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from envlock.base.versions import version_key
+from envlock.gpu.facts import CUDA_MARKS, ROCM_MARKS, UNSUFFIXED_WHEELS, VERSIONED_AS_CUDA
 from envlock.lockfile.model import CondaFile, PypiFile
-from envlock.project.gpu_facts import CUDA_MARKS, ROCM_MARKS, UNSUFFIXED_WHEELS, VERSIONED_AS_CUDA
-from envlock.project.pypi import DEFAULT_INDEX
-from envlock.project.specs import spec_name, version_key
+from envlock.project.requirements.conda import spec_name
+from envlock.project.requirements.pypi import DEFAULT_INDEX
 
 _MARKS = dict.fromkeys(CUDA_MARKS, "cuda") | dict.fromkeys(ROCM_MARKS, "rocm")
 _LABEL = re.compile(r"(?<![a-z])(cuda|gpu|rocm|cpu)(?![a-z])|^(cuda|cpu)")

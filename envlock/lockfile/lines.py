@@ -9,9 +9,9 @@ from envlock.base.errors import EnvlockError
 from envlock.base.files import inner_path
 from envlock.base.schema import Table
 from envlock.lockfile.model import CondaFile, PypiFile, PypiKind
+from envlock.project.builds.source_pins import SourcePin
 from envlock.project.model import Request
-from envlock.project.pypi import PROJECT
-from envlock.project.source_requests import SourcePin
+from envlock.project.requirements.pypi import PROJECT
 
 Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 Md5 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{32}\Z")]

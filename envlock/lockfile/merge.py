@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
+from envlock.base.versions import version_key
 from envlock.lockfile.model import Lock, Pins
 from envlock.lockfile.read import parse_lock
-from envlock.project.specs import version_key
 
 _MARKER = re.compile(r"(<{7,}|\|{7,}|={7,}|>{7,})(?: |\r?$)")
 
@@ -21,8 +21,8 @@ def both_sides(text: str, path: Path) -> Lock:
             for side in sides if region == ">" else sides.keys() & {region}:
                 sides[side].append(line)
     ours, theirs = (parse_lock("\n".join(lines), path) for lines in sides.values())
-    for place, other in theirs.places.items():
-        own = ours.places.get(place, other)
+    for target, other in theirs.targets.items():
+        own = ours.targets.get(target, other)
         wheels = sorted(
             {file.key + file.name: file for file in own.pypi + other.pypi}.values(),
             key=lambda f: (f.name, version_key(f.version)),
@@ -31,6 +31,6 @@ def both_sides(text: str, path: Path) -> Lock:
             {file.key: file for file in own.conda + other.conda}.values(),
             key=lambda f: (f.name, version_key(f.version)),
         )
-        ours.places[place] = Pins(own.request, tuple(conda), tuple(wheels))
+        ours.targets[target] = Pins(own.request, tuple(conda), tuple(wheels))
     ours.sources = theirs.sources | ours.sources
     return ours

@@ -7,9 +7,10 @@ from urllib.parse import unquote
 import msgspec
 
 from envlock.base.errors import EnvlockError
-from envlock.project.model import Place, Request
-from envlock.project.source_requests import SourcePin
-from envlock.project.specs import spec_name
+from envlock.project.builds.source_pins import SourcePin
+from envlock.project.model import LockTarget, Request
+from envlock.project.requirements.conda import spec_name
+from envlock.project.roles import Role, environment_name
 
 FORMAT_VERSION = 1
 
@@ -105,31 +106,31 @@ class Pins(msgspec.Struct, frozen=True):
 
 
 class Lock(msgspec.Struct):
-    places: dict[Place, Pins] = {}
+    targets: dict[LockTarget, Pins] = {}
     sources: dict[str, SourcePin] = {}
 
-    def pins(self, place: Place) -> Pins:
-        if place not in self.places:
-            raise EnvlockError(f"{place} is not in the lock", "run `envlock lock`")
-        return self.places[place]
+    def pins(self, target: LockTarget) -> Pins:
+        if target not in self.targets:
+            raise EnvlockError(f"{target} is not in the lock", "run `envlock lock`")
+        return self.targets[target]
 
-    def only(self, places: Iterable[Place]) -> "Lock":
+    def only(self, targets: Iterable[LockTarget]) -> "Lock":
         """These places, with those that build their source packages."""
-        waiting = [place for place in places if place in self.places]
-        for place in waiting:
-            builds = (build_place(place, file.name) for file in self.places[place].pypi if file.is_source)
-            waiting += [build for build in builds if build in self.places]
-        return Lock({place: self.places[place] for place in waiting}, self.sources)
+        waiting = [target for target in targets if target in self.targets]
+        for target in waiting:
+            builds = (build_target(target, file.name) for file in self.targets[target].pypi if file.is_source)
+            waiting += [build for build in builds if build in self.targets]
+        return Lock({target: self.targets[target] for target in waiting}, self.sources)
 
     def names(self) -> set[str]:
-        return {file.name for pins in self.places.values() for file in pins.files()}
+        return {file.name for pins in self.targets.values() for file in pins.files()}
 
     def has_local_projects(self) -> bool:
-        return any(file.is_local for pins in self.places.values() for file in pins.pypi)
+        return any(file.is_local for pins in self.targets.values() for file in pins.pypi)
 
 
-def build_place(place: Place, project: str) -> Place:
-    return Place(f"build:{place.environment}:{project}", place.platform)
+def build_target(target: LockTarget, project: str) -> LockTarget:
+    return LockTarget(environment_name(Role.SOURCE_BUILD, target.environment, project), target.platform)
 
 
 def needed_by(specs: Iterable[str], files: Iterable[CondaFile]) -> tuple[CondaFile, ...]:

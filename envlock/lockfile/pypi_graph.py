@@ -11,8 +11,8 @@ from packaging.version import InvalidVersion, Version
 
 from envlock.lockfile.model import Pins, PypiFile
 from envlock.project.platforms import family
-from envlock.project.pypi import project_name
-from envlock.project.requirements import requirement
+from envlock.project.requirements.pypi import project_name
+from envlock.project.requirements.pypi_parsing import requirement
 
 _SYSTEMS = {"linux": ("linux", "Linux"), "osx": ("darwin", "Darwin"), "win": ("win32", "Windows")}
 _MACHINES = {"linux-64": "x86_64", "linux-32": "i686", "osx-64": "x86_64", "win-64": "AMD64", "win-arm64": "ARM64"}
@@ -47,7 +47,7 @@ def marker_values(subdir: str, python: str) -> dict[str, str]:
     }
 
 
-class Context(NamedTuple):
+class MarkerEnvironment(NamedTuple):
     subdir: str
     python: str
     overrides: tuple[str, ...]
@@ -97,18 +97,20 @@ def _evaluate(text: str, subdir: str, python: str, extra: str) -> bool:
         return False
 
 
-def context_of(pins: Pins) -> Context | None:
+def markers_of(pins: Pins) -> MarkerEnvironment | None:
     python = pins.find("python")
     rules = pins.request.pypi_rules
-    return Context(pins.request.subdir, python.version, rules.overrides, rules.constraints) if python else None
+    return (
+        MarkerEnvironment(pins.request.subdir, python.version, rules.overrides, rules.constraints) if python else None
+    )
 
 
 def edges(pins: Pins) -> Iterator[tuple[PypiFile | None, Requirement, PypiFile | None]]:
     """Who asks, for what, and the file that answers; from the manifest outward."""
-    if not (context := context_of(pins)):
+    if not (markers := markers_of(pins)):
         return
     files = {file.name: file for file in pins.pypi}
-    waiting: list[tuple[PypiFile | None, Requirement]] = [(None, each) for each in context.active(pins.request.pypi)]
+    waiting: list[tuple[PypiFile | None, Requirement]] = [(None, each) for each in markers.active(pins.request.pypi)]
     seen = set()
     for asker, wanted in waiting:
         file = files.get(project_name(wanted.name))
@@ -116,7 +118,7 @@ def edges(pins: Pins) -> Iterator[tuple[PypiFile | None, Requirement, PypiFile |
         for extra in ["", *sorted(map(project_name, wanted.extras))] if file else []:
             if file and (file.name, extra) not in seen:
                 seen.add((file.name, extra))
-                waiting += [(file, each) for each in context.active(file.requires, extra)]
+                waiting += [(file, each) for each in markers.active(file.requires, extra)]
 
 
 def has_extra(file: PypiFile, extra: str) -> bool:

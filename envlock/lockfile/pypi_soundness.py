@@ -7,8 +7,8 @@ from envlock.lockfile.model import Pins, PypiFile
 from envlock.lockfile.pypi_graph import allows, edges
 from envlock.lockfile.wheel_tags import accepted_tags, wheel_rank
 from envlock.net.urls import without_secrets
-from envlock.project.pypi import project_name
-from envlock.project.requirements import Direct, direct, requirement
+from envlock.project.requirements.pypi import project_name
+from envlock.project.requirements.pypi_parsing import Direct, direct, requirement
 
 
 def pypi_faults(pins: Pins) -> Iterator[str]:

@@ -9,7 +9,7 @@ from envlock.base.schema import convert, parse_toml
 from envlock.lockfile.lines import Document, conda_file, pypi_file
 from envlock.lockfile.model import FORMAT_VERSION, CondaFile, Lock, Pins, PypiFile
 from envlock.lockfile.write import platforms_for
-from envlock.project.model import Place
+from envlock.project.model import LockTarget
 
 _HINT = "restore it from version control, or delete it and run `envlock lock` for new pins"
 
@@ -38,7 +38,7 @@ def _assemble(document: Document) -> Lock:
         for name, requests in document.environments.items()
     }
 
-    def places(used_in: tuple[str, ...], subdir: str) -> Iterator[tuple[str, str]]:
+    def targets(used_in: tuple[str, ...], subdir: str) -> Iterator[tuple[str, str]]:
         for entry in used_in:
             name, _, platform = entry.partition("@")
             for each in [platform] if platform else platforms_for(subdir, subdirs.get(name, {})):
@@ -48,16 +48,16 @@ def _assemble(document: Document) -> Lock:
     for name, lines in sorted(document.conda.items()):
         for key, line in lines.items():
             file = conda_file(name, key, line)
-            for place in places(line.used_in, file.subdir):
-                conda[place].append(file)
+            for target in targets(line.used_in, file.subdir):
+                conda[target].append(file)
     pypi: dict[tuple[str, str], list[PypiFile]] = defaultdict(list)
     for name, wheels in sorted(document.pypi.items()):
         for key, wheel in wheels.items():
-            for place in places(wheel.used_in, "noarch"):
-                pypi[place].append(pypi_file(name, key, wheel))
+            for target in targets(wheel.used_in, "noarch"):
+                pypi[target].append(pypi_file(name, key, wheel))
     return Lock(
         {
-            Place(name, platform): Pins(request, tuple(conda[name, platform]), tuple(pypi[name, platform]))
+            LockTarget(name, platform): Pins(request, tuple(conda[name, platform]), tuple(pypi[name, platform]))
             for name, requests in document.environments.items()
             for platform, request in requests.items()
         },

@@ -7,9 +7,9 @@ from rattler import BuildString, PackageRecord
 
 from envlock.base.errors import EnvlockError
 from envlock.lockfile.model import CondaFile, Pins, needed_by
-from envlock.project.matching import match_spec
 from envlock.project.platforms import virtual_packages
-from envlock.project.specs import spec_name, split_channel
+from envlock.project.requirements.conda import spec_name, split_channel
+from envlock.project.requirements.conda_matching import match_spec
 
 
 def faults(pins: Pins) -> Iterator[str]:

@@ -4,11 +4,11 @@ from functools import lru_cache
 
 from packaging import tags
 
+from envlock.base.versions import version_key
 from envlock.lockfile.model import CondaFile
 from envlock.lockfile.pypi_graph import machine
 from envlock.project.model import Request
 from envlock.project.platforms import family
-from envlock.project.specs import version_key
 
 _ALIASES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 

@@ -8,7 +8,7 @@ import msgspec
 from envlock.base.toml_text import toml_key, toml_value
 from envlock.lockfile.lines import conda_line, pypi_line
 from envlock.lockfile.model import FORMAT_VERSION, CondaFile, Lock, PypiFile
-from envlock.project.model import Place
+from envlock.project.model import LockTarget
 
 HEADER = "# Written by envlock. After a merge conflict, run `envlock lock`."
 
@@ -16,19 +16,19 @@ HEADER = "# Written by envlock. After a merge conflict, run `envlock lock`."
 def lock_text(lock: Lock) -> str:
     lines = [HEADER, f"version = {FORMAT_VERSION}"]
     subdirs: dict[str, dict[str, str]] = defaultdict(dict)
-    users: dict[CondaFile, list[Place]] = defaultdict(list)
+    users: dict[CondaFile, list[LockTarget]] = defaultdict(list)
     wheels: dict[tuple[str, str], PypiFile] = {}
-    wheel_users: dict[tuple[str, str], list[Place]] = defaultdict(list)
+    wheel_users: dict[tuple[str, str], list[LockTarget]] = defaultdict(list)
     lines_of: dict[tuple[str, str], dict[frozenset[str], str]] = defaultdict(dict)
-    for place, pins in sorted(lock.places.items()):
-        subdirs[place.environment][place.platform] = pins.request.subdir
-        lines += ["", f"[environments.{toml_key(place.environment)}.{toml_key(place.platform)}]"]
+    for target, pins in sorted(lock.targets.items()):
+        subdirs[target.environment][target.platform] = pins.request.subdir
+        lines += ["", f"[environments.{toml_key(target.environment)}.{toml_key(target.platform)}]"]
         lines += [f"{key} = {toml_value(value)}" for key, value in msgspec.to_builtins(pins.request).items() if value]
         for file in pins.conda:
-            users[file].append(place)
+            users[file].append(target)
         for wheel in pins.pypi:
-            key = wheel.name, _line_key(wheel, place, lines_of)
-            wheel_users[key].append(place)
+            key = wheel.name, _line_key(wheel, target, lines_of)
+            wheel_users[key].append(target)
             wheels[key] = _fuller(wheel, wheels.get(key, wheel))
     rows: list[tuple[str, str, object]] = []
     for file in sorted(users, key=lambda file: (file.name, file.key)):
@@ -53,12 +53,12 @@ def lock_text(lock: Lock) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _line_key(file: PypiFile, place: Place, lines_of: dict[tuple[str, str], dict[frozenset[str], str]]) -> str:
+def _line_key(file: PypiFile, target: LockTarget, lines_of: dict[tuple[str, str], dict[frozenset[str], str]]) -> str:
     """A setup.py can ask for other packages in each cell, and each such answer gets a line of its own."""
     if file.kind in ("index", "links") or not file.is_source:
         return file.key
     lines = lines_of[file.name, file.key]
-    return lines.setdefault(frozenset(file.requires), f"{file.key} for {place}" if lines else file.key)
+    return lines.setdefault(frozenset(file.requires), f"{file.key} for {target}" if lines else file.key)
 
 
 def _fuller(one: PypiFile, other: PypiFile) -> PypiFile:
@@ -72,10 +72,10 @@ def platforms_for(subdir: str, platforms: dict[str, str]) -> list[str]:
     return [name for name, own in platforms.items() if subdir in (own, "noarch")]
 
 
-def _used_in(places: list[Place], subdir: str, subdirs: dict[str, dict[str, str]]) -> tuple[str, ...]:
+def _used_in(targets: list[LockTarget], subdir: str, subdirs: dict[str, dict[str, str]]) -> tuple[str, ...]:
     platforms = defaultdict(list)
-    for place in places:
-        platforms[place.environment].append(place.platform)
+    for target in targets:
+        platforms[target.environment].append(target.platform)
     names = []
     for name, used in platforms.items():
         names += [name] if used == platforms_for(subdir, subdirs[name]) else [f"{name}@{p}" for p in used]

@@ -35,15 +35,15 @@ class Http:
         self._slowest = slowest
         self._network = network
         self._credentials = credentials
-        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
             if os.path.isfile(bundle := inputs.passed_on().get(variable, "")):
-                context.load_verify_locations(bundle)
+                tls.load_verify_locations(bundle)
                 break
         try:
             # httpx drops the Authorization header when a redirect leaves the origin.
             self._client = httpx.Client(
-                verify=context,
+                verify=tls,
                 follow_redirects=True,
                 timeout=httpx.Timeout(network.timeout, pool=None),
                 limits=httpx.Limits(max_connections=None, max_keepalive_connections=None),

@@ -6,21 +6,21 @@ from typing import TypeVar
 import msgspec
 
 from envlock.base.errors import EnvlockError, did_you_mean
+from envlock.gpu.architectures import cuda_arch, cuda_bounds, gfx_targets
 from envlock.project import platforms
-from envlock.project.gpu import cuda_arch, cuda_bounds, gfx_targets
+from envlock.project.builds.base_tools import compiler_bounds
+from envlock.project.manifest.pyproject import Declared
+from envlock.project.manifest.schema import Activation, Channel, CondaSpec, Feature, PypiSpec, Target, Workspace
 from envlock.project.matrix import part, stack_of
 from envlock.project.model import Environment, Request
-from envlock.project.pypi import PypiRules, project_name, requirement_text, rules_of
-from envlock.project.pyproject import Declared
-from envlock.project.schema import Activation, Channel, CondaSpec, Feature, PypiSpec, Target, Workspace
-from envlock.project.specs import channel_text, spec_name, spec_text, split_channel
+from envlock.project.requirements.conda import channel_text, spec_name, spec_text, split_channel
+from envlock.project.requirements.pypi import PypiRules, project_name, requirement_text, rules_of
 from envlock.project.tasks import tasks_of
-from envlock.project.toolchain import compiler_bounds
 
 T = TypeVar("T")
 
 
-class Recipe(msgspec.Struct, frozen=True):
+class EnvironmentDefinition(msgspec.Struct, frozen=True):
     """An environment before its features are combined. Earlier features win."""
 
     name: str
@@ -32,17 +32,19 @@ class Recipe(msgspec.Struct, frozen=True):
     beside: str | None = None
 
 
-def compose(recipe: Recipe, workspace: Workspace, exclude_newer: str | None, renames: dict[str, str]) -> Environment:
-    features = recipe.features
+def compose(
+    definition: EnvironmentDefinition, workspace: Workspace, exclude_newer: str | None, renames: dict[str, str]
+) -> Environment:
+    features = definition.features
     channels = _channels([*(channel for f in features for channel in f.channels), *workspace.channels])
-    priority = _agreed((f.channel_priority for f in features), "channel-priority", recipe.name)
+    priority = _agreed((f.channel_priority for f in features), "channel-priority", definition.name)
     strategy = next(filter(None, (f.solve_strategy for f in features)), workspace.solve_strategy)
     declared = [feature for feature in features if isinstance(feature, Declared)]
     options = [feature.pypi_options for feature in features]
-    stack = stack_of(recipe.axes)
-    variables, bounds = gpu_variables(recipe)
+    stack = stack_of(definition.axes)
+    variables, bounds = gpu_variables(definition)
     requests, activations, tasks = {}, {}, {}
-    for name, (subdir, stated) in _platforms(recipe, workspace).items():
+    for name, (subdir, stated) in _platforms(definition, workspace).items():
         if stack.subdirs and subdir not in stack.subdirs:
             continue
         layers = [targets_of(feature, name, subdir) for feature in features]
@@ -55,45 +57,50 @@ def compose(recipe: Recipe, workspace: Workspace, exclude_newer: str | None, ren
         pypi, index_of = _pypi(layers)
         pypi += [text for feature in declared for text in feature.requirements]
         requires |= {spec for feature in declared for spec in feature.conda_requirements}
-        if recipe.beside:  # The project itself goes in once, and not as an editable.
+        if definition.beside:  # The project itself goes in once, and not as an editable.
             pypi = [text for text in pypi if not text.endswith(" @ .#editable")]
         _check_channels(requires | constraints, channels)
         constraints |= {*stack.constraints, *bounds}
         stated_by_features = [platforms.stated(feature.system_requirements) for feature in features]
-        system = _with_driver(platforms.system_for(subdir, stated_by_features, stated), recipe.axes)
-        constraints |= {*recipe.bounds, *(compiler_bounds(subdir, recipe.axes, system) if recipe.tools else ())}
-        rules = rules_of([*options, workspace.pypi_options], index_of, renames, recipe.axes) if pypi else PypiRules()
+        system = _with_driver(platforms.system_for(subdir, stated_by_features, stated), definition.axes)
+        constraints |= {
+            *definition.bounds,
+            *(compiler_bounds(subdir, definition.axes, system) if definition.tools else ()),
+        }
+        rules = (
+            rules_of([*options, workspace.pypi_options], index_of, renames, definition.axes) if pypi else PypiRules()
+        )
         hosted = {project_name(n) for ts in layers for t in ts for n, s in t.pypi_specs() if getattr(s, "host", False)}
         requests[name] = Request(
             subdir=subdir,
-            axes=recipe.axes,
+            axes=definition.axes,
             channels=channels,
             requires=tuple(sorted(requires)),
             constraints=tuple(sorted(constraints)),
-            optional=tuple(sorted({*stack.optional, *recipe.tools})),
+            optional=tuple(sorted({*stack.optional, *definition.tools})),
             system=system,
-            beside=recipe.beside,
+            beside=definition.beside,
             channel_priority=priority or workspace.channel_priority or "strict",
             solve_strategy=strategy or "highest",
             exclude_newer=exclude_newer,
-            solve_group=recipe.solve_group,
+            solve_group=definition.solve_group,
             pypi=tuple(sorted(set(pypi))),
             pypi_rules=msgspec.structs.replace(rules, host=tuple(sorted(hosted))),
         )
         activations[name], tasks[name] = _activation(layers), tasks_of(layers)
-    return Environment(recipe.name, recipe.axes, requests, activations, variables, outputs_of(features), tasks)
+    return Environment(definition.name, definition.axes, requests, activations, variables, outputs_of(features), tasks)
 
 
-def gpu_variables(recipe: Recipe) -> tuple[dict[str, str], list[str]]:
+def gpu_variables(definition: EnvironmentDefinition) -> tuple[dict[str, str], list[str]]:
     """Variables for build tools, and the constraints that the architectures bring."""
-    tables = [feature.gpu for feature in recipe.features]
+    tables = [feature.gpu for feature in definition.features]
     archs = [cuda_arch(str(arch)) for arch in next((t.cuda_archs for t in tables if t.cuda_archs), [])]
     targets = gfx_targets(next((t.rocm_archs for t in tables if t.rocm_archs), []))
     variables, bounds = {}, []
-    if cuda := recipe.axes.get("cuda"):
+    if cuda := definition.axes.get("cuda"):
         variables = {"CUDA_VERSION": cuda, "CUDAARCHS": ";".join(archs)}
         bounds = cuda_bounds(cuda, archs, part("cuda", cuda))
-    elif rocm := recipe.axes.get("rocm"):
+    elif rocm := definition.axes.get("rocm"):
         variables = {"ROCM_VERSION": rocm, "AMDGPU_TARGETS": ";".join(targets)}
     return {name: value for name, value in variables.items() if value}, bounds
 
@@ -111,10 +118,10 @@ def targets_of(feature: Feature, platform: str, subdir: str) -> list[Target]:
     return [feature, *(feature.target[name] for name in names if name in feature.target)]
 
 
-def _platforms(recipe: Recipe, workspace: Workspace) -> dict[str, tuple[str, dict[str, str]]]:
+def _platforms(definition: EnvironmentDefinition, workspace: Workspace) -> dict[str, tuple[str, dict[str, str]]]:
     listed = {platforms.name_of(p): (platforms.subdir_of(p), platforms.stated(p)) for p in workspace.platforms}
     chosen: dict[str, tuple[str, dict[str, str]]] | None = None
-    for feature in recipe.features:
+    for feature in definition.features:
         if feature.platforms is None:
             continue
         own = {}
@@ -126,7 +133,7 @@ def _platforms(recipe: Recipe, workspace: Workspace) -> dict[str, tuple[str, dic
                 own[name] = subdir, stated | platforms.stated(entry)
         chosen = own if chosen is None else {n: (s, own[n][1] | v) for n, (s, v) in chosen.items() if n in own}
     if chosen == {}:
-        raise EnvlockError(f"the features of {recipe.name} have no platform in common")
+        raise EnvlockError(f"the features of {definition.name} have no platform in common")
     return chosen or listed
 
 

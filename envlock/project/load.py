@@ -13,18 +13,26 @@ from envlock.base.files import read_text
 from envlock.base.schema import convert, parse_toml
 from envlock.inputs.discovery import entered_manifest, find_manifest
 from envlock.net.urls import channel_without_secrets
-from envlock.project import matrix, schema
-from envlock.project.build_recipes import OWN_PROJECT, Named, build_recipes, wheel_recipes, with_output_needs
-from envlock.project.builds import BuildMatrix, check_references
-from envlock.project.compose import Recipe, compose
-from envlock.project.dates import cutoff_text
+from envlock.project import matrix
+from envlock.project.builds.environments import (
+    OWN_PROJECT,
+    Named,
+    step_environments,
+    wheel_environments,
+    with_output_needs,
+)
+from envlock.project.builds.matrix import BuildMatrix, check_references
+from envlock.project.builds.source_pins import source_requests
+from envlock.project.compose import EnvironmentDefinition, compose
+from envlock.project.manifest import schema
+from envlock.project.manifest.dates import cutoff_text
+from envlock.project.manifest.pixi import pixi_renames
+from envlock.project.manifest.pyproject import Declared, ProjectTable, Pyproject, declared_features
+from envlock.project.manifest.validation import check_manifest, check_name, located
 from envlock.project.model import Project
-from envlock.project.pixi import pixi_renames
-from envlock.project.pypi import project_name
-from envlock.project.pyproject import Declared, ProjectTable, Pyproject, declared_features
-from envlock.project.source_requests import source_requests
+from envlock.project.requirements.pypi import project_name
+from envlock.project.roles import Role, role_of
 from envlock.project.tasks import check_tasks
-from envlock.project.validation import check_manifest, check_name, located
 
 
 def load_project(folder: Path) -> Project:
@@ -65,23 +73,25 @@ def parse_project(path: Path, text: str) -> Project:
         named = _feature_finder(manifest, declared_features(pyproject))
         cells = matrix.expand(manifest.matrix) if manifest.matrix else []
         builds = BuildMatrix(manifest, cells) if manifest.steps else None
-        recipes = _recipes(
+        definitions = _definitions(
             manifest,
             cells,
             named,
             {*pyproject.dependency_groups, *(pyproject.project or ProjectTable()).optional_dependencies},
         )
         if builds:
-            recipes += build_recipes(manifest, workspace, builds, named)
+            definitions += step_environments(manifest, workspace, builds, named)
         elif own := _buildable_project(path, keys, pyproject):
-            recipes += wheel_recipes(recipes, own)
+            definitions += wheel_environments(definitions, own)
         renames = pixi_renames(manifest, workspace, path.parent) | manifest.pypi_names
-        composed = (compose(with_output_needs(manifest, recipe), workspace, cutoff, renames) for recipe in recipes)
+        composed = (
+            compose(with_output_needs(manifest, definition), workspace, cutoff, renames) for definition in definitions
+        )
         every = {each.name: each for each in composed if each.requests}
-        environments = {name: each for name, each in every.items() if ":" not in name}
+        environments = {name: each for name, each in every.items() if role_of(name) is Role.USER}
         if not environments:
             raise EnvlockError("none of the platforms has the matrix's GPUs", "add cpu = true, or linux-64")
-    tooling = {name: each for name, each in every.items() if ":" in name}
+    tooling = {name: each for name, each in every.items() if role_of(name) is not Role.USER}
     secret_urls = [text for text in _strings(document) if channel_without_secrets(text) != text]
     is_pixis = path.name == "pixi.toml" or "pixi" in keys
     project = Project(
@@ -119,17 +129,21 @@ def _feature_finder(manifest: schema.Manifest, declared: dict[str, Declared]) ->
     return lambda *names: [table[name] for name in names for table in (features, declared) if name in table]
 
 
-def _recipes(manifest: schema.Manifest, cells: list[matrix.Cell], named: Named, declared: set[str]) -> list[Recipe]:
+def _definitions(
+    manifest: schema.Manifest, cells: list[matrix.Cell], named: Named, declared: set[str]
+) -> list[EnvironmentDefinition]:
     # A feature for an excluded cell is no mistake.
     unexcluded = matrix.expand(replace(manifest.matrix, exclude=[])) if manifest.matrix else []
     used = {name for cell in unexcluded for name in cell.features}
-    recipes = {cell.name: Recipe(cell.name, named(*cell.features, "default"), cell.axes) for cell in cells}
-    recipes = recipes or {"default": Recipe("default", named("default"))}
+    definitions = {
+        cell.name: EnvironmentDefinition(cell.name, named(*cell.features, "default"), cell.axes) for cell in cells
+    }
+    definitions = definitions or {"default": EnvironmentDefinition("default", named("default"))}
     for name, entry in manifest.environments.items():
         table = schema.Environment(features=entry) if isinstance(entry, list) else entry
         with located(f"environments.{name}"):
             check_name(name)
-            if cells and name in recipes:
+            if cells and name in definitions:
                 raise EnvlockError("the matrix has a cell of this name", f"add to it with [feature.{name}]")
             for feature in table.features:
                 if not named(feature):
@@ -137,13 +151,13 @@ def _recipes(manifest: schema.Manifest, cells: list[matrix.Cell], named: Named, 
                     raise EnvlockError(f"there is no feature named {feature}", hint)
         used.update(table.features)
         chosen = named(*table.features, *([] if table.no_default_feature else ["default"]))
-        recipes[name] = Recipe(name, [table, *chosen], solve_group=table.solve_group)
+        definitions[name] = EnvironmentDefinition(name, [table, *chosen], solve_group=table.solve_group)
     for name in manifest.feature:
         if name not in used and name not in declared:
             report.warn(
                 f"no environment uses [feature.{name}]; {did_you_mean(name, used, 'list it under [environments]')}"
             )
-    return list(recipes.values())
+    return list(definitions.values())
 
 
 def _strings(value: object) -> Iterator[str]:

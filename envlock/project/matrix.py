@@ -7,9 +7,9 @@ from itertools import combinations
 import msgspec
 
 from envlock.base.errors import EnvlockError, some
-from envlock.project.gpu_facts import CUDA, CUDA_SUBDIRS, ROCM_MARKS, ROCM_SUBDIRS
-from envlock.project.schema import Exclusion, Matrix
-from envlock.project.specs import version_key
+from envlock.base.versions import version_key
+from envlock.gpu.facts import CUDA, CUDA_SUBDIRS, ROCM_MARKS, ROCM_SUBDIRS
+from envlock.project.manifest.schema import Exclusion, Matrix
 
 MAX_CELLS = 1000
 Axes = dict[str, str]

@@ -6,10 +6,11 @@ import msgspec
 
 from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.base.schema import Table
-from envlock.project.builds import BuildMatrix
-from envlock.project.pypi import PypiRules
-from envlock.project.schema import Activation, ChannelPriority, Manifest, SolveStrategy, Workspace
-from envlock.project.source_requests import SourcePin
+from envlock.project.builds.matrix import BuildMatrix
+from envlock.project.builds.source_pins import SourcePin
+from envlock.project.manifest.schema import Activation, ChannelPriority, Manifest, SolveStrategy, Workspace
+from envlock.project.requirements.pypi import PypiRules
+from envlock.project.roles import Role, role_of
 from envlock.project.tasks import PlainTask
 
 _USUAL_RULES = PypiRules()
@@ -38,11 +39,15 @@ class Request(Table, frozen=True):
     built_from: tuple[str, ...] = ()
 
 
-class Place(msgspec.Struct, frozen=True, order=True):
+class LockTarget(msgspec.Struct, frozen=True, order=True):
     """An environment on a platform."""
 
     environment: str
     platform: str
+
+    @property
+    def role(self) -> Role:
+        return role_of(self.environment)
 
     def __str__(self) -> str:
         return f"{self.environment} ({self.platform})"
@@ -65,7 +70,7 @@ class Project(msgspec.Struct, frozen=True):
     workspace: Workspace
     environments: dict[str, Environment]
     secret_urls: list[str]
-    tooling: dict[str, Environment]  # Those that builds need. Their names hold a colon.
+    tooling: dict[str, Environment]  # Those that builds need.
     builds: BuildMatrix | None
     sources: dict[str, SourcePin]
     is_pixis: bool
@@ -82,9 +87,9 @@ class Project(msgspec.Struct, frozen=True):
     def lock_path(self) -> Path:
         return self.root / self.workspace.lockfile
 
-    def requests(self) -> dict[Place, Request]:
+    def requests(self) -> dict[LockTarget, Request]:
         return {
-            Place(name, platform): request
+            LockTarget(name, platform): request
             for name, environment in (self.environments | self.tooling).items()
             for platform, request in environment.requests.items()
         }

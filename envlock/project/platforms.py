@@ -3,8 +3,8 @@
 import re
 
 from envlock.base.errors import EnvlockError, did_you_mean, some
-from envlock.project.schema import Libc, Platform, SystemRequirements
-from envlock.project.specs import version_key
+from envlock.base.versions import version_key
+from envlock.project.manifest.schema import Libc, Platform, SystemRequirements
 
 # Each subdir's processor, as `__archspec` names it.
 SUBDIRS = {

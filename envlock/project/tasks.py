@@ -6,7 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from envlock.base.errors import EnvlockError, did_you_mean
-from envlock.project.schema import Target, TaskDependency, TaskTable, TaskValue
+from envlock.project.manifest.schema import Target, TaskDependency, TaskTable, TaskValue
 
 PlainTask = dict[str, Any]
 

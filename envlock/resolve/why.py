@@ -11,13 +11,13 @@ from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.lockfile.model import CondaFile, Pins, PypiFile
 from envlock.lockfile.pypi_graph import allows, edges, version_of
 from envlock.lockfile.soundness import satisfies
-from envlock.project.model import Place
-from envlock.project.pypi import project_name
-from envlock.project.requirements import requirement
-from envlock.project.specs import spec_name
-from envlock.resolve.conda_conflicts import Conflict
-from envlock.resolve.conda_solver import CondaSolver, python_of
-from envlock.resolve.pypi_files import offer_version
+from envlock.project.model import LockTarget
+from envlock.project.requirements.conda import spec_name
+from envlock.project.requirements.pypi import project_name
+from envlock.project.requirements.pypi_parsing import requirement
+from envlock.resolve.conda.solver import CondaSolver, python_of
+from envlock.resolve.conflict import Conflict
+from envlock.resolve.pypi.files import offer_version
 from envlock.resolve.resolver import Resolver
 
 File = CondaFile | PypiFile
@@ -40,14 +40,14 @@ class Why(msgspec.Struct):
     held_back_by: list[str]
 
 
-def explain_pin(resolver: Resolver, place: Place, pins: Pins, name: str, elsewhere: str = "") -> list[Why]:
+def explain_pin(resolver: Resolver, target: LockTarget, pins: Pins, name: str, elsewhere: str = "") -> list[Why]:
     graph = list(_edges(pins))
     supplied = {file.location for file in pins.pypi if file.kind == "conda" and file.name == project_name(name)}
     files: list[File] = [file for file in pins.conda if file.name == name.lower() or file.name in supplied]
     files += [file for file in pins.pypi if file.name == project_name(name) and file.kind != "conda"]
     if not files:
         known = [file.name for file in pins.files()]
-        raise EnvlockError(f"{name} is not in {place}", elsewhere or did_you_mean(name, known, "see `envlock list`"))
+        raise EnvlockError(f"{name} is not in {target}", elsewhere or did_you_mean(name, known, "see `envlock list`"))
     routes = _routes(graph)
     answers = []
     for file in files:
@@ -55,7 +55,7 @@ def explain_pin(resolver: Resolver, place: Place, pins: Pins, name: str, elsewhe
         chains = [" -> ".join([*routes[edge.asker], _step(edge)]) for edge in incoming if not edge.only_bounds]
         newest, reasons = None, ["the newest version is unknown: its channel or index could not be asked"]
         with suppress(EnvlockError):
-            newest, reasons = _held_back(resolver, place, pins, file, incoming)
+            newest, reasons = _held_back(resolver, target, pins, file, incoming)
         kind = "conda" if isinstance(file, CondaFile) else "pypi"
         answers.append(
             Why(file.name, file.version, kind, sorted(set(chains), key=lambda c: (c.count(" -> "), c)), newest, reasons)
@@ -122,7 +122,9 @@ def newest_of(resolver: Resolver, pins: Pins, file: File) -> File | None:
     return None
 
 
-def _held_back(resolver: Resolver, place: Place, pins: Pins, file: File, incoming: list[Edge]) -> tuple[str, list[str]]:
+def _held_back(
+    resolver: Resolver, target: LockTarget, pins: Pins, file: File, incoming: list[Edge]
+) -> tuple[str, list[str]]:
     best = newest_of(resolver, pins, file)
     if best is None:
         return file.version, []
@@ -142,7 +144,7 @@ def _held_back(resolver: Resolver, place: Place, pins: Pins, file: File, incomin
     else:
         request = msgspec.structs.replace(request, pypi=(*request.pypi, f"{best.name}=={best.version}"))
     try:
-        resolver.pins(place, request, [pins])
+        resolver.pins(target, request, [pins])
     except Conflict as conflict:
         return best.version, [
             line.strip()

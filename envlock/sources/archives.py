@@ -5,14 +5,14 @@ from pathlib import Path
 
 import msgspec
 
-from envlock.env import wheel_tree
+from envlock.context import Context
+from envlock.fetch.trees import Fetcher, Wanted, ensure_trees
+from envlock.install import wheel_tree
 from envlock.lockfile.model import PypiFile
 from envlock.store import records
 from envlock.store.contents import copy_out
 from envlock.store.downloads import Artifact
 from envlock.store.listing import encode_listing
-from envlock.store.site import Site
-from envlock.store.trees import Fetcher, Wanted, ensure_trees
 from envlock.store.unpack import TreeWriter, reading, unpack_tar, unpack_zip
 
 
@@ -30,15 +30,17 @@ def unpack(packed: Path, staged: Path, artifact: Artifact) -> None:
     records.write_record(staged, [encode_listing(entries)], [artifact.download], wrapping)
 
 
-def unpacked(site: Site, artifact: Artifact, fetch: Fetcher) -> tuple[Path, str]:
+def unpacked(context: Context, artifact: Artifact, fetch: Fetcher) -> tuple[Path, str]:
     """The archive's tree, and the folder in it that holds the source."""
     name = f"trees/source-{artifact.id}"
-    ensure_trees(site, [Wanted(name, artifact, fetch, unpack)])
-    return site.store.path(name), msgspec.json.decode(records.read_record(site.store.path(name)).details, type=str)
+    ensure_trees(context, [Wanted(name, artifact, fetch, unpack)])
+    return context.store.path(name), msgspec.json.decode(
+        records.read_record(context.store.path(name)).details, type=str
+    )
 
 
-def copy_archive(site: Site, artifact: Artifact, fetch: Fetcher, target: Path) -> None:
-    tree, wrapping = unpacked(site, artifact, fetch)
+def copy_archive(context: Context, artifact: Artifact, fetch: Fetcher, target: Path) -> None:
+    tree, wrapping = unpacked(context, artifact, fetch)
     copy_out(tree / "files", records.read_listing(tree), target, wrapping)
 
 
@@ -46,19 +48,19 @@ class Sdist(msgspec.Struct, frozen=True):
     file: PypiFile
     root: str
 
-    def identity(self, site: Site) -> str:
+    def identity(self, context: Context) -> str:
         return wheel_tree.artifact_of(self.file).id
 
-    def fetch(self, site: Site) -> list[str]:
-        self._fetcher(site)(lambda amount: None)
+    def fetch(self, context: Context) -> list[str]:
+        self._fetcher(context)(lambda amount: None)
         return [wheel_tree.artifact_of(self.file).download]
 
-    def folder(self, site: Site) -> Path:
-        tree, wrapping = unpacked(site, wheel_tree.artifact_of(self.file), self._fetcher(site))
+    def folder(self, context: Context) -> Path:
+        tree, wrapping = unpacked(context, wheel_tree.artifact_of(self.file), self._fetcher(context))
         return tree / "files" / wrapping
 
-    def copy_to(self, site: Site, target: Path) -> None:
-        copy_archive(site, wheel_tree.artifact_of(self.file), self._fetcher(site), target)
+    def copy_to(self, context: Context, target: Path) -> None:
+        copy_archive(context, wheel_tree.artifact_of(self.file), self._fetcher(context), target)
 
-    def _fetcher(self, site: Site) -> Fetcher:
-        return lambda advance: wheel_tree.fetch(site, self.file, Path(self.root), advance)
+    def _fetcher(self, context: Context) -> Fetcher:
+        return lambda advance: wheel_tree.fetch(context, self.file, Path(self.root), advance)

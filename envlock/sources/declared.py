@@ -10,23 +10,24 @@ from msgspec.structs import replace
 from envlock import inputs
 from envlock.base import workers
 from envlock.base.errors import EnvlockError
+from envlock.context import Context
+from envlock.fetch.downloads import fetch_unknown
 from envlock.lockfile.model import Lock
 from envlock.net.urls import local_path, location_url, with_variable_mirrors
-from envlock.project.build_schema import Patch, SourceTable
-from envlock.project.builds import grafted
+from envlock.project.builds.matrix import grafted
+from envlock.project.builds.source_pins import SourcePin
+from envlock.project.manifest.build_schema import Patch, SourceTable
+from envlock.project.manifest.validation import located
 from envlock.project.model import Project
-from envlock.project.source_requests import SourcePin
-from envlock.project.validation import located
 from envlock.sources.downloaded import Download
 from envlock.sources.git import Checkout, remote_url, snapshot
 from envlock.sources.model import Source
 from envlock.sources.patched import Patched
 from envlock.sources.paths import ProjectPath, check_for_build, read_for_build
-from envlock.store.downloads import Artifact, fetch_unknown
-from envlock.store.site import Site
+from envlock.store.downloads import Artifact
 
 
-def pin_sources(site: Site, project: Project, old: Lock, update: Collection[str]) -> dict[str, SourcePin]:
+def pin_sources(context: Context, project: Project, old: Lock, update: Collection[str]) -> dict[str, SourcePin]:
     def pinned(name: str) -> SourcePin:
         asked, known = project.sources[name], old.sources.get(name)
         if known and known.answers(asked) and name.lower() not in update:
@@ -34,17 +35,19 @@ def pin_sources(site: Site, project: Project, old: Lock, update: Collection[str]
         with located(f"source {name}"):
             if asked.git:
                 commit, content = snapshot(
-                    site, remote_url(asked.git, project.root), asked.ref, _submodules(asked, project.root)
+                    context, remote_url(asked.git, project.root), asked.ref, _submodules(asked, project.root)
                 )
                 return replace(asked, commit=commit, content=content)
             if asked.hashes:
                 return asked
             for path in local_files(project, name):
-                check_for_build(site, path)
+                check_for_build(context, path)
             urls = with_variable_mirrors(_urls(project.manifest.sources[name], project.root))
             return replace(
                 asked,
-                sha256=fetch_unknown(site, name, [site.client.credentials.learn(url) for url in urls]).hashes["sha256"],
+                sha256=fetch_unknown(context, name, [context.client.credentials.learn(url) for url in urls]).hashes[
+                    "sha256"
+                ],
             )
 
     return dict(zip(project.sources, workers.in_threads(pinned, project.sources, 8), strict=True))
@@ -69,20 +72,20 @@ def own_path(project: Project, path: str) -> ProjectPath:
     return ProjectPath(os.path.normpath(project.root / inputs.expand_user(path)), str(project.root))
 
 
-def declared_source(site: Site, project: Project, lock: Lock, name: str) -> Source:
+def declared_source(context: Context, project: Project, lock: Lock, name: str) -> Source:
     table = project.manifest.sources[name]
     for path in local_files(project, name):
-        check_for_build(site, path)
+        check_for_build(context, path)
     base = own_path(project, table.path) if table.path else _from_elsewhere(project, lock, name)
     grafts = {
-        path: declared_source(site, project, lock, other)
+        path: declared_source(context, project, lock, other)
         for path, other in grafted(table, project.manifest.sources).items()
     }
     overlays = {"": table.overlay} if isinstance(table.overlay, str) else table.overlay
     patches = [Patch(patch) if isinstance(patch, str) else patch for patch in table.patches]
     if not (grafts or overlays or patches):
         return base
-    read = [(patch.file, read_for_build(site, project.root / patch.file), patch.strip) for patch in patches]
+    read = [(patch.file, read_for_build(context, project.root / patch.file), patch.strip) for patch in patches]
     return Patched(name, base, grafts, {inner: own_path(project, path) for inner, path in overlays.items()}, read)
 
 

@@ -10,13 +10,14 @@ import msgspec
 
 from envlock.base.errors import EnvlockError
 from envlock.base.report import Advance
+from envlock.context import Context
+from envlock.fetch.downloads import fetch
 from envlock.net.transfer import FetchError
 from envlock.net.urls import with_variable_mirrors
 from envlock.sources.archives import copy_archive
 from envlock.store.contents import copy_out
-from envlock.store.downloads import Artifact, WrongHash, fetch
+from envlock.store.downloads import Artifact, WrongHash
 from envlock.store.listing import Entry
-from envlock.store.site import Site
 
 _ARCHIVE = re.compile(r"\.(tar(\.(gz|bz2|xz|zst))?|tgz|tbz2?|txz|zip)$")
 
@@ -27,17 +28,17 @@ class Download(msgspec.Struct, frozen=True):
     extract: bool | None
     manual_hint: str | None = None
 
-    def identity(self, site: Site) -> str:
+    def identity(self, context: Context) -> str:
         return f"{self.artifact.id} {self.artifact.filename} {self.extract}"
 
-    def fetch(self, site: Site) -> list[str]:
-        self._get(site, lambda amount: None)
+    def fetch(self, context: Context) -> list[str]:
+        self._get(context, lambda amount: None)
         return [self.artifact.download]
 
-    def _get(self, site: Site, advance: Advance) -> Path:
-        urls = [site.client.credentials.learn(url) for url in with_variable_mirrors(list(self.artifact.urls))]
+    def _get(self, context: Context, advance: Advance) -> Path:
+        urls = [context.client.credentials.learn(url) for url in with_variable_mirrors(list(self.artifact.urls))]
         try:
-            return fetch(site, msgspec.structs.replace(self.artifact, urls=tuple(urls)), advance)
+            return fetch(context, msgspec.structs.replace(self.artifact, urls=tuple(urls)), advance)
         except FetchError as error:
             if self.manual_hint is None or isinstance(error, WrongHash):
                 again = f"if the file is right, change its hash, or run `envlock lock --update {self.name}`"
@@ -47,19 +48,19 @@ class Download(msgspec.Struct, frozen=True):
             message = f"source {self.name} must be downloaded by hand, and the store has no file with {hashes}"
             raise EnvlockError(message, f"{self.manual_hint}\nthen run `envlock store add FILE`".strip()) from None
 
-    def copy_to(self, site: Site, target: Path) -> None:
-        if self.is_archive(site):
-            copy_archive(site, self.artifact, lambda advance: self._get(site, advance), target)
+    def copy_to(self, context: Context, target: Path) -> None:
+        if self.is_archive(context):
+            copy_archive(context, self.artifact, lambda advance: self._get(context, advance), target)
             return
-        path = self._get(site, lambda amount: None)
+        path = self._get(context, lambda amount: None)
         copy_out(path.parent, [Entry(path.name, "file")], target)
         (target / self.artifact.filename).parent.mkdir(parents=True, exist_ok=True)
         (target / path.name).rename(target / self.artifact.filename)
 
-    def is_archive(self, site: Site) -> bool:
+    def is_archive(self, context: Context) -> bool:
         if self.extract is not None or "." in self.artifact.filename:
             return bool(_ARCHIVE.search(self.artifact.filename)) if self.extract is None else self.extract
-        path = self._get(site, lambda amount: None)  # Its name says nothing.
+        path = self._get(context, lambda amount: None)  # Its name says nothing.
         with suppress(EOFError):
             return zipfile.is_zipfile(path) or tarfile.is_tarfile(path)
         return False

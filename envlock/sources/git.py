@@ -12,12 +12,13 @@ import msgspec
 from envlock import inputs
 from envlock.base import report
 from envlock.base.errors import EnvlockError
+from envlock.context import Context
+from envlock.fetch.trees import obtain_content
 from envlock.inputs.git import history_says
 from envlock.net.secret import hidden
 from envlock.net.urls import is_folder, location_url, with_variable_mirrors, without_secrets
-from envlock.store.contents import add_tree, copy_content, files_of, obtain_content, tree_name, write_folder
+from envlock.store.contents import add_tree, copy_content, files_of, tree_name, write_folder
 from envlock.store.memos import asked
-from envlock.store.site import Site
 from envlock.store.store import Store
 
 MAX_SUBMODULE_DEPTH = 16
@@ -55,14 +56,14 @@ class GitError(EnvlockError):
     pass
 
 
-def _fetch(site: Site, folder: Path, url: str, *arguments: str) -> None:
+def _fetch(context: Context, folder: Path, url: str, *arguments: str) -> None:
     failure = GitError("envlock is offline, and the store does not have it")
-    for address in (each for one in with_variable_mirrors([url]) for each in site.client.addresses(one)):
-        if site.client.offline and not address.startswith("file:"):
+    for address in (each for one in with_variable_mirrors([url]) for each in context.client.addresses(one)):
+        if context.client.offline and not address.startswith("file:"):
             continue
-        target, headers = site.client.credentials.request(address) if address.startswith("http") else (address, {})
+        target, headers = context.client.credentials.request(address) if address.startswith("http") else (address, {})
         # Given as variables and for this address only, a secret shows in no process list.
-        settings = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": str(site.settings.network.timeout)}
+        settings = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": str(context.settings.network.timeout)}
         settings |= {f"http.{target}.extraHeader": f"{name}: {value}" for name, value in headers.items()}
         settings |= {"http.followRedirects": "false"} if headers else {}
         variables = {"GIT_CONFIG_COUNT": str(len(settings))}
@@ -76,27 +77,27 @@ def _fetch(site: Site, folder: Path, url: str, *arguments: str) -> None:
     raise failure
 
 
-def _get_commit(site: Site, folder: Path, url: str, ref: str, history: bool = False) -> str:
+def _get_commit(context: Context, folder: Path, url: str, ref: str, history: bool = False) -> str:
     folder.mkdir(parents=True, exist_ok=True)
     git(folder, "init", "--quiet", "--template=")
     if ref.startswith("-") or ":" in ref:
         raise EnvlockError(f"{ref!r} is not a git branch, tag or commit")
     try:
         try:
-            _fetch(site, folder, url, "--tags" if history else "--depth=1", ref or "HEAD")
+            _fetch(context, folder, url, "--tags" if history else "--depth=1", ref or "HEAD")
             ref = "FETCH_HEAD"
         except GitError:
             # A short id cannot be asked for, and some servers give only the tips of refs.
             if not re.fullmatch(r"[0-9a-f]{4,64}", ref):
                 raise
-            _fetch(site, folder, url, "--tags", "+refs/heads/*:refs/remotes/origin/*")
+            _fetch(context, folder, url, "--tags", "+refs/heads/*:refs/remotes/origin/*")
         return git(folder, "rev-parse", "--verify", f"{ref}^{{commit}}").strip()
     except GitError as error:
         raise EnvlockError(f"cannot get {ref or 'HEAD'} from {url}: {error.message}") from None
 
 
-def _check_out(site: Site, folder: Path, url: str, ref: str, submodules: Submodules, below: str = "") -> str:
-    commit = _get_commit(site, folder, url, ref)
+def _check_out(context: Context, folder: Path, url: str, ref: str, submodules: Submodules, below: str = "") -> str:
+    commit = _get_commit(context, folder, url, ref)
     git(folder, "checkout", "--quiet", commit)
     if submodules is None or not (folder / ".gitmodules").is_file():
         return commit
@@ -115,7 +116,12 @@ def _check_out(site: Site, folder: Path, url: str, ref: str, submodules: Submodu
         if not other and inner.startswith("file:") and not url.startswith("file:"):
             raise EnvlockError(f"the submodule {path} of {url} points at a folder on this machine")
         _check_out(
-            site, folder / path, site.client.credentials.learn(other or inner), wanted, submodules, f"{below}{path}\0"
+            context,
+            folder / path,
+            context.client.credentials.learn(other or inner),
+            wanted,
+            submodules,
+            f"{below}{path}\0",
         )
     return commit
 
@@ -126,12 +132,12 @@ def remote_url(location: str, root: Path) -> str:
     return location_url(location, root) if is_folder(location) or "://" not in location else location
 
 
-def snapshot(site: Site, url: str, ref: str, submodules: Submodules = _AS_RECORDED) -> tuple[str, str]:
+def snapshot(context: Context, url: str, ref: str, submodules: Submodules = _AS_RECORDED) -> tuple[str, str]:
     """Put a ref's files in the store, submodules included. Gives its commit and content."""
-    with site.store.scratch() as folder:
-        commit = _check_out(site, folder, url, ref, submodules)
+    with context.store.scratch() as folder:
+        commit = _check_out(context, folder, url, ref, submodules)
         keep = lambda path: path.rpartition("/")[2] != ".git"  # noqa: E731
-        return commit, add_tree(site.store, url, lambda writer: write_folder(writer, folder, keep))
+        return commit, add_tree(context.store, url, lambda writer: write_folder(writer, folder, keep))
 
 
 def described_version(store: Store, folder: Path, commit: str = "HEAD") -> str:
@@ -153,27 +159,27 @@ class Checkout(msgspec.Struct, frozen=True):
     ref: str = ""
     submodules: Submodules = {}
 
-    def identity(self, site: Site) -> str:
+    def identity(self, context: Context) -> str:
         return self.content
 
-    def fetch(self, site: Site) -> list[str]:
-        if not obtain_content(site, self.content):
-            found = self._snapshot(site)
+    def fetch(self, context: Context) -> list[str]:
+        if not obtain_content(context, self.content):
+            found = self._snapshot(context)
             if found != self.content:
                 message = f"{self.url} at {self.commit} has other files than were locked"
                 raise EnvlockError(f"{message}\n  expected {self.content}\n  found    {found}")
         return [tree_name(self.content)]
 
-    def _snapshot(self, site: Site) -> str:
+    def _snapshot(self, context: Context) -> str:
         moved = ""
         if self.ref.startswith("refs/tags/"):
             with suppress(EnvlockError):
-                commit, content = snapshot(site, self.url, self.ref, self.submodules)
+                commit, content = snapshot(context, self.url, self.ref, self.submodules)
                 if commit == self.commit:
                     return content
                 moved = f"the tag {self.ref[10:]} of {self.url} has moved from {self.commit} to {commit}"
         try:
-            content = snapshot(site, self.url, self.commit, self.submodules)[1]
+            content = snapshot(context, self.url, self.commit, self.submodules)[1]
         except EnvlockError:
             if moved:
                 raise EnvlockError(moved, "if that is right, run `envlock lock --update` with its name") from None
@@ -182,14 +188,16 @@ class Checkout(msgspec.Struct, frozen=True):
             report.warn(f"{moved}; the locked commit is used")
         return content
 
-    def folder(self, site: Site) -> Path:
-        self.fetch(site)
-        return files_of(site.store, self.content)
+    def folder(self, context: Context) -> Path:
+        self.fetch(context)
+        return files_of(context.store, self.content)
 
-    def copy_to(self, site: Site, target: Path) -> None:
-        self.fetch(site)
-        copy_content(site.store, self.content, target)
+    def copy_to(self, context: Context, target: Path) -> None:
+        self.fetch(context)
+        copy_content(context.store, self.content, target)
 
-    def version(self, site: Site) -> str:
-        with site.store.scratch() as folder:
-            return described_version(site.store, folder, _get_commit(site, folder, self.url, self.commit, history=True))
+    def version(self, context: Context) -> str:
+        with context.store.scratch() as folder:
+            return described_version(
+                context.store, folder, _get_commit(context, folder, self.url, self.commit, history=True)
+            )

@@ -3,15 +3,15 @@
 from pathlib import Path
 from typing import Protocol
 
-from envlock.store.site import Site
+from envlock.context import Context
 
 
 class Source(Protocol):
-    def identity(self, site: Site) -> str:
+    def identity(self, context: Context) -> str:
         """What goes into a step's key. It fetches nothing."""
 
-    def fetch(self, site: Site) -> list[str]:
+    def fetch(self, context: Context) -> list[str]:
         """Get what it needs into the store, and name those objects."""
 
-    def copy_to(self, site: Site, target: Path) -> None:
+    def copy_to(self, context: Context, target: Path) -> None:
         """Make a clean, writable copy."""

@@ -10,11 +10,11 @@ from envlock import inputs
 from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
 from envlock.base.files import is_within, remove
+from envlock.context import Context
 from envlock.sources.git import GitError, git
 from envlock.sources.model import Source
 from envlock.sources.paths import ProjectPath
 from envlock.store.listing import FIXED_TIME, walk
-from envlock.store.site import Site
 
 
 class Patched(msgspec.Struct, frozen=True):
@@ -24,27 +24,27 @@ class Patched(msgspec.Struct, frozen=True):
     overlays: dict[str, ProjectPath]  # By where each goes; "" is the top.
     patches: list[tuple[str, bytes, int]]  # Name, content, and how many leading folders to drop.
 
-    def identity(self, site: Site) -> str:
+    def identity(self, context: Context) -> str:
         parts = [
-            {path: source.identity(site) for path, source in each.items()} for each in (self.grafts, self.overlays)
+            {path: source.identity(context) for path, source in each.items()} for each in (self.grafts, self.overlays)
         ]
-        return key_of(self.base.identity(site), parts, [patch[1:] for patch in self.patches], length=32)
+        return key_of(self.base.identity(context), parts, [patch[1:] for patch in self.patches], length=32)
 
-    def fetch(self, site: Site) -> list[str]:
-        return [name for source in (self.base, *self.grafts.values()) for name in source.fetch(site)]
+    def fetch(self, context: Context) -> list[str]:
+        return [name for source in (self.base, *self.grafts.values()) for name in source.fetch(context)]
 
-    def copy_to(self, site: Site, target: Path) -> None:
-        self.base.copy_to(site, target)
+    def copy_to(self, context: Context, target: Path) -> None:
+        self.base.copy_to(context, target)
         for path, source in sorted(self.grafts.items()):
-            source.copy_to(site, self._cleared(target, path))
+            source.copy_to(context, self._cleared(target, path))
         for path, overlay in self.overlays.items():
-            with site.store.scratch() as copy:
-                overlay.copy_to(site, copy)
-                for entry in overlay.entries(site):
+            with context.store.scratch() as copy:
+                overlay.copy_to(context, copy)
+                for entry in overlay.entries(context):
                     inner = os.path.join(path, entry.path) if inputs.is_folder(overlay.path) else path
                     shutil.move(copy / entry.path, self._cleared(target, inner))
         for name, content, strip in self.patches:
-            self._apply(site, target, name, content, strip)
+            self._apply(context, target, name, content, strip)
         for _, child in walk(str(target)):
             os.utime(child, (FIXED_TIME, FIXED_TIME), follow_symlinks=False)
 
@@ -55,8 +55,8 @@ class Patched(msgspec.Struct, frozen=True):
         (target / inner).parent.mkdir(parents=True, exist_ok=True)
         return target / inner
 
-    def _apply(self, site: Site, target: Path, name: str, content: bytes, strip: int) -> None:
-        with site.store.scratch() as patch:
+    def _apply(self, context: Context, target: Path, name: str, content: bytes, strip: int) -> None:
+        with context.store.scratch() as patch:
             patch.write_bytes(content)
             try:
                 # Inside a repository, git would skip the paths that it thinks are outside this folder.

@@ -10,35 +10,35 @@ import msgspec
 from envlock import inputs
 from envlock.base import report
 from envlock.base.errors import EnvlockError
+from envlock.context import Context
 from envlock.inputs import folders
 from envlock.inputs.files import file_digest, starts_as_a_key
 from envlock.store.contents import content_of, copy_out
 from envlock.store.listing import Entry, Kind
 from envlock.store.memos import asked
-from envlock.store.site import Site
 
 
 class ProjectPath(msgspec.Struct, frozen=True, dict=True):
     path: str
     root: str  # With none, nothing is left out: the folder is a vendor's and not the project's.
 
-    def entries(self, site: Site) -> list[Entry]:
+    def entries(self, context: Context) -> list[Entry]:
         """Read once, so that all steps which share this source see the same files."""
         if "_read" not in vars(self):
             with inputs.Recording(apart=True) as record:
-                vars(self)["_read"] = self._read_entries(site), record
+                vars(self)["_read"] = self._read_entries(context), record
         read: tuple[list[Entry], inputs.Record] = vars(self)["_read"]
         inputs.include(read[1])
         return read[0]
 
-    def _read_entries(self, site: Site) -> list[Entry]:
-        site.trust.require_path(self.path)
+    def _read_entries(self, context: Context) -> list[Entry]:
+        context.trust.require_path(self.path)
         if not inputs.exists(self.path):
             raise EnvlockError(f"there is no {self.path}")
         if inputs.is_folder(self.path):
-            found = asked(site.store, folders.entries, self.path, self.root)
+            found = asked(context.store, folders.entries, self.path, self.root)
         else:
-            found = asked(site.store, folders.single_entry, self.path)
+            found = asked(context.store, folders.single_entry, self.path)
         for name, _, _ in found:
             if not name.isascii() and not name.isprintable():
                 raise EnvlockError(
@@ -46,18 +46,18 @@ class ProjectPath(msgspec.Struct, frozen=True, dict=True):
                 )
         return without_keys(self.path, found)
 
-    def identity(self, site: Site) -> str:
-        return content_of(self.entries(site))
+    def identity(self, context: Context) -> str:
+        return content_of(self.entries(context))
 
-    def fetch(self, site: Site) -> list[str]:
+    def fetch(self, context: Context) -> list[str]:
         return []
 
-    def folder(self, site: Site) -> Path:
+    def folder(self, context: Context) -> Path:
         return Path(self.path)
 
-    def copy_to(self, site: Site, target: Path) -> None:
+    def copy_to(self, context: Context, target: Path) -> None:
         folder = self.path if inputs.is_folder(self.path) else os.path.dirname(self.path)
-        copy_unchanged(folder, self.entries(site), target)
+        copy_unchanged(folder, self.entries(context), target)
 
 
 def without_keys(folder: str, found: Iterable[tuple[str, str, bytes]]) -> list[Entry]:
@@ -70,15 +70,15 @@ def without_keys(folder: str, found: Iterable[tuple[str, str, bytes]]) -> list[E
     return entries
 
 
-def check_for_build(site: Site, path: Path) -> None:
+def check_for_build(context: Context, path: Path) -> None:
     """For a single file that goes into a build, such as a patch or a licence."""
-    site.trust.require_path(path)
+    context.trust.require_path(path)
     if inputs.is_file(path) and starts_as_a_key(str(path)):
         raise EnvlockError(f"{path} is a signing key, and cannot go into a build", "name another file")
 
 
-def read_for_build(site: Site, path: Path) -> bytes:
-    check_for_build(site, path)
+def read_for_build(context: Context, path: Path) -> bytes:
+    check_for_build(context, path)
     return inputs.read(path)
 
 

@@ -10,7 +10,6 @@ from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
 from envlock.store import records
 from envlock.store.listing import FIXED_TIME, Entry, encode_listing, read_chunks, walk
-from envlock.store.site import Site
 from envlock.store.store import Store
 from envlock.store.unpack import BadArchive, TreeWriter, reading
 
@@ -31,10 +30,6 @@ def files_of(store: Store, content: str) -> Path:
 def has_content(store: Store, content: str) -> bool:
     store.hold([tree_name(content)])
     return records.is_whole(store.path(tree_name(content)))
-
-
-def obtain_content(site: Site, content: str) -> bool:
-    return has_content(site.store, content) or bool(site.substitutes and site.substitutes.get_tree(content))
 
 
 def add_tree(

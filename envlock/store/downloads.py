@@ -3,15 +3,12 @@
 import hashlib
 import os
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from envlock.base.report import Advance
-from envlock.net.transfer import MAX_DOWNLOAD_BYTES, FetchError, Transfer
+from envlock.net.transfer import FetchError
 from envlock.store.listing import read_chunks
-from envlock.store.site import Site
 from envlock.store.store import Store
 
 ALGORITHMS = ("sha256", "sha3_512", "md5")  # The first that an artifact has names it.
@@ -63,38 +60,6 @@ def is_intact(path: Path) -> bool:
     return algorithm in ALGORITHMS and path.is_file() and hashes_of(path, (algorithm,))[algorithm] == digest
 
 
-def fetch(site: Site, artifact: Artifact, advance: Advance = lambda amount: None) -> Path:
-    store = site.store
-    path = store.path(artifact.download)
-    store.hold([artifact.download])
-    with store.lock(artifact.download):
-        with suppress(FileNotFoundError, WrongHash):
-            check_hashes(path, artifact)
-            advance(artifact.size or 0)
-            return path
-        partial = store.path(f"partial/{artifact.id}")
-        with store.scratch() as staged:
-            with suppress(FileNotFoundError):
-                partial.rename(staged)  # Whoever moves it owns it.
-            try:
-                _download(site, artifact, staged, advance)
-            except (FetchError, KeyboardInterrupt):
-                if staged.exists() and staged.stat().st_size:
-                    store.publish(staged, f"partial/{artifact.id}")
-                raise
-            staged.chmod(staged.stat().st_mode & 0o444)
-            store.publish(staged, artifact.download)
-    return path
-
-
-def fetch_unknown(site: Site, filename: str, urls: list[str]) -> Artifact:
-    """Fetch a file that has no hash yet, so that it can be given one."""
-    with site.store.scratch() as staged:
-        with staged.open("wb") as sink:
-            site.client.get(urls, Transfer(sink, resume=True))
-        return adopt(site.store, staged, filename, tuple(urls))
-
-
 def adopt(store: Store, staged: Path, filename: str, urls: tuple[str, ...] = ()) -> Artifact:
     artifact = Artifact(filename, hashes_of(staged), urls, staged.stat().st_size)
     store.hold([artifact.download])
@@ -123,25 +88,3 @@ def keep_for_good(store: Store, names: list[str]) -> None:
     store.path("added").mkdir(exist_ok=True)
     for name in names:
         store.path(f"added/{name.replace('/', '+')}").touch()
-
-
-def _download(site: Site, artifact: Artifact, staged: Path, advance: Advance) -> None:
-    with staged.open("ab") as sink:
-        transfer = Transfer(sink, resume=True, limit=artifact.size or MAX_DOWNLOAD_BYTES, advance=advance)
-
-        def check() -> None:
-            sink.flush()
-            try:
-                check_hashes(staged, artifact)
-            except WrongHash:
-                transfer.restart()
-                raise
-
-        if site.substitutes and site.substitutes.get_file(artifact.id, transfer, check):
-            return
-        # Bytes left by an earlier run may be what is wrong, so they earn one clean try more.
-        if transfer.size:
-            with suppress(WrongHash):
-                site.client.get(artifact.urls, transfer, check)
-                return
-        site.client.get(artifact.urls, transfer, check)

@@ -10,7 +10,7 @@ from envlock.net.transfer import Transfer
 Digest = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 
 
-class Claim(msgspec.Struct, frozen=True):
+class StepResult(msgspec.Struct, frozen=True):
     """That a step's key gives this content. It is unsigned where the step ran on this machine."""
 
     key: Digest
@@ -27,4 +27,4 @@ class Substitutes(Protocol):
 
     def get_tree(self, content: str) -> bool: ...
 
-    def get_claim(self, key: str) -> Claim | None: ...
+    def get_result(self, key: str) -> StepResult | None: ...

@@ -5,12 +5,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from envlock import inputs
+from envlock.context import Context
 from envlock.lockfile.model import Lock, Pins, PypiFile
 from envlock.net.urls import local_path, location_url
-from envlock.project.model import Place, Project
-from envlock.project.source_requests import SourcePin
+from envlock.project.builds.source_pins import SourcePin, source_label
+from envlock.project.model import Project
 from envlock.store.memos import remembered
-from envlock.store.site import Site
 
 
 def _is_path(location: str) -> bool:
@@ -28,7 +28,7 @@ def _local_sources(lock: Lock) -> dict[str, SourcePin]:
 
 
 def has_local_archives(lock: Lock) -> bool:
-    return bool(_local_sources(lock)) or any(map(_local_files, lock.places.values()))
+    return bool(_local_sources(lock)) or any(map(_local_files, lock.targets.values()))
 
 
 def _sha256_of(url: str) -> str | None:
@@ -41,32 +41,32 @@ def _sha256_of(url: str) -> str | None:
     return hashes_of(path)["sha256"]
 
 
-def _differs(site: Site, root: Path, location: str, locked: str | None) -> bool:
+def _differs(context: Context, root: Path, location: str, locked: str | None) -> bool:
     """A file that is not here may still come from the store, a cache or a pack."""
-    found = remembered(site.store, str | None, _sha256_of, location_url(location, root))
+    found = remembered(context.store, str | None, _sha256_of, location_url(location, root))
     return found not in (None, locked)
 
 
-def without_rebuilt_files(site: Site, project: Project, lock: Lock) -> Lock:
+def without_rebuilt_files(context: Context, project: Project, lock: Lock) -> Lock:
     """The lock, less the pins of files that hold other bytes now."""
-    root, places = project.root, {}
-    for place, pins in lock.places.items():
-        rebuilt = [file for file in _local_files(pins) if _differs(site, root, file.location, file.sha256)]
-        places[place] = (
+    root, targets = project.root, {}
+    for target, pins in lock.targets.items():
+        rebuilt = [file for file in _local_files(pins) if _differs(context, root, file.location, file.sha256)]
+        targets[target] = (
             replace(pins, pypi=tuple(file for file in pins.pypi if file not in rebuilt)) if rebuilt else pins
         )
-    moved = [name for name, pin in _local_sources(lock).items() if _differs(site, root, pin.url, pin.sha256)]
-    return Lock(places, {name: pin for name, pin in lock.sources.items() if name not in moved})
+    moved = [name for name, pin in _local_sources(lock).items() if _differs(context, root, pin.url, pin.sha256)]
+    return Lock(targets, {name: pin for name, pin in lock.sources.items() if name not in moved})
 
 
-def rebuilt_files(site: Site, project: Project, lock: Lock) -> dict[Place, str]:
-    kept = without_rebuilt_files(site, project, lock)
+def rebuilt_files(context: Context, project: Project, lock: Lock) -> dict[str, str]:
+    kept = without_rebuilt_files(context, project, lock)
     reasons = {
-        place: f"the file {file.location} changed"
-        for place, pins in lock.places.items()
+        str(target): f"the file {file.location} changed"
+        for target, pins in lock.targets.items()
         for file in _local_files(pins)
-        if file not in kept.places[place].pypi
+        if file not in kept.targets[target].pypi
     }
     for name in sorted(lock.sources.keys() - kept.sources.keys()):
-        reasons[Place(name, "source")] = f"the file {lock.sources[name].url} changed"
+        reasons[source_label(name)] = f"the file {lock.sources[name].url} changed"
     return reasons

@@ -5,25 +5,25 @@ from contextlib import suppress
 from pathlib import Path
 
 from envlock import inputs
+from envlock.activate.stamp import STATE_FOLDER, seal
+from envlock.activate.state_folder import own_folder
 from envlock.base import report
 from envlock.base.errors import some
 from envlock.base.files import is_within, symlink_atomic
-from envlock.build.editable import products_of
-from envlock.env.entrance import STATE_FOLDER, seal
-from envlock.env.state import own_folder
+from envlock.build.python.editable import products_of
+from envlock.context import Context
 from envlock.inputs import saved
 from envlock.inputs.files import file_digest
 from envlock.inputs.selection import EDITABLES, is_product_link
-from envlock.store.site import Site
 
 
-def link_products(site: Site, root: str, environment: str, objects: list[str]) -> None:
+def link_products(context: Context, root: str, environment: str, objects: list[str]) -> None:
     """`objects` are those that the environment's builds keep."""
     wanted: dict[str, str] = {}
     for name in objects:
         if name.startswith(f"{EDITABLES}/"):
-            products = products_of(site, name)
-            project, built = os.fsdecode(products.project), site.store.path(name) / "files"
+            products = products_of(context, name)
+            project, built = os.fsdecode(products.project), context.store.path(name) / "files"
             inside = [path for path in products.linked if is_within(Path(project, path).parent, project)]
             wanted |= {f"{project}/{path}": f"{built}/{path}" for path in inside}
     if not (wanted or os.path.lexists(f"{root}/{STATE_FOLDER}/linked/{environment}")):

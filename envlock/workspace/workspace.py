@@ -15,14 +15,14 @@ from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text, remove_leftovers, write_atomic
 from envlock.base.settings import CacheTable, settings_path
 from envlock.base.trust import ProjectTrust
+from envlock.context import Context
 from envlock.lockfile.model import Lock, Pins
+from envlock.project.builds.source_pins import SourcePin
 from envlock.project.load import load_project
-from envlock.project.model import Place, Project, Request
-from envlock.project.other_tools import check_other_tools_tables
-from envlock.project.source_requests import SourcePin
-from envlock.project.validation import check_specs, located
+from envlock.project.manifest.other_tools import check_other_tools_tables
+from envlock.project.manifest.validation import check_specs, located
+from envlock.project.model import LockTarget, Project, Request
 from envlock.store.memos import remember, remembered
-from envlock.store.site import Site
 from envlock.store.substitutes import Substitutes
 from envlock.workspace.local_archives import has_local_archives, rebuilt_files, without_rebuilt_files
 
@@ -37,7 +37,7 @@ class ManifestChanged(EnvlockError):
 class _Verdict(msgspec.Struct):
     """What the text of a lock says of its freshness."""
 
-    reasons: list[tuple[Place, str]]
+    reasons: list[tuple[str, str]]
     names_local_files: bool
 
 
@@ -48,32 +48,32 @@ class Workspace:
         """`project` stands in for a manifest that is not written yet."""
         with inputs.Recording(apart=True) as self._project_record:
             self.project = project or load_project(Path(folder))
-            self.site = Site(offline, self.project.secret_urls, self.project.path)
-        self.site.client.forbidding += self.project.workspace.forbidden_means_missing
+            self.context = Context(offline, self.project.secret_urls, self.project.path)
+        self.context.client.forbidding += self.project.workspace.forbidden_means_missing
         tables: list[tuple[CacheTable, Path]] = [
             (table, self.project.root) for table in self.project.manifest.caches.values()
         ]
-        tables += [(table, settings_path().parent) for table in self.site.settings.caches.values()]
-        self.site.use_caches(tables, self._open_caches)
+        tables += [(table, settings_path().parent) for table in self.context.settings.caches.values()]
+        self.context.use_caches(tables, self._open_caches)
         self.lock_text: str | None = None
         self._lock: Lock | None = None
         self.reload_lock()
 
     @property
     def trust(self) -> ProjectTrust:
-        assert isinstance(self.site.trust, ProjectTrust)
-        return self.site.trust
+        assert isinstance(self.context.trust, ProjectTrust)
+        return self.context.trust
 
     def _open_caches(self) -> Substitutes:
         from envlock.cache.reading import Caches
 
-        return Caches(self.site, self.site.cache_tables)
+        return Caches(self.context, self.context.cache_tables)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
-        self.site.__exit__(kind, error, trace)
+        self.context.__exit__(kind, error, trace)
 
     def reload_lock(self) -> None:
         self.lock_text = self._lock = None
@@ -101,33 +101,35 @@ class Workspace:
             self._lock = parse_lock(self.lock_text, self.project.lock_path)
         return self._lock
 
-    def pins(self, place: Place) -> Pins:
-        return self.read_lock().pins(place)
+    def pins(self, target: LockTarget) -> Pins:
+        return self.read_lock().pins(target)
 
-    def stale(self, entering: bool = False) -> dict[Place, str]:
-        """Why each place's pins do not answer the manifest. Empty if the lock is current."""
+    def stale(self, entering: bool = False) -> dict[str, str]:
+        """Why each target or source no longer answers the manifest. Empty if the lock is current."""
         check_other_tools_tables(self.project)
-        verdict = remembered(self.site.store, _Verdict, self._judge, *self._judged())
+        verdict = remembered(self.context.store, _Verdict, self._judge, *self._judged())
         if verdict.reasons or not verdict.names_local_files:
             return dict(verdict.reasons)
-        reasons = rebuilt_files(self.site, self.project, self.read_lock())
+        reasons = rebuilt_files(self.context, self.project, self.read_lock())
         if reasons or not self.read_lock().has_local_projects():
             return reasons
-        from envlock.workspace.resolving import changed_projects
+        from envlock.workspace.resolve import changed_projects
 
-        return changed_projects(self.site, self.project, self.read_lock(), entering)
+        changed = changed_projects(self.context, self.project, self.read_lock(), entering)
+        return {str(target): reason for target, reason in changed.items()}
 
-    def _judged(self) -> tuple[str | None, list[tuple[Place, Request]], dict[str, SourcePin]]:
+    def _judged(self) -> tuple[str | None, list[tuple[LockTarget, Request]], dict[str, SourcePin]]:
         return self.lock_text, sorted(self.project.requests().items()), self.project.sources
 
     def _judge(
-        self, text: str | None, requests: list[tuple[Place, Request]], sources: dict[str, SourcePin]
+        self, text: str | None, requests: list[tuple[LockTarget, Request]], sources: dict[str, SourcePin]
     ) -> _Verdict:
-        from envlock.lockfile.freshness import stale_places, stale_sources
+        from envlock.lockfile.freshness import stale_sources, stale_targets
 
         _check_specs(self.project)
         lock = self.read_lock()  # That of `text`, parsed once.
-        reasons = stale_places(dict(requests), lock) | stale_sources(sources, lock)
+        reasons = {str(target): reason for target, reason in stale_targets(dict(requests), lock).items()}
+        reasons |= stale_sources(sources, lock)
         return _Verdict(list(reasons.items()), _names_local_files(lock))
 
     def _is_current(self, entering: bool = False) -> bool:
@@ -150,7 +152,7 @@ class Workspace:
         return self.adopt(self.project, self.resolve(self.project, update))
 
     def resolve(self, project: Project, update: Collection[str] | None = None) -> Lock:
-        from envlock.workspace.resolving import resolve, with_git_contents
+        from envlock.workspace.resolve import resolve, with_git_contents
 
         _check_specs(project)
         check_other_tools_tables(project)
@@ -161,13 +163,13 @@ class Workspace:
         elif self.lock_text is None and project.is_pixis and inputs.exists(project.root / "pixi.lock"):
             from envlock.interop.pixi_lock import read_pixi_lock
 
-            old = with_git_contents(self.site, project, read_pixi_lock(project.root / "pixi.lock", project))
+            old = with_git_contents(self.context, project, read_pixi_lock(project.root / "pixi.lock", project))
             report.note("keeping the pins of pixi.lock")
         else:
             old = Lock() if self.lock_text is None else self.read_lock()
         # The lock stands for all that the search read.
         with inputs.Recording(apart=True):
-            return resolve(self.site, project, without_rebuilt_files(self.site, project, old), update)
+            return resolve(self.context, project, without_rebuilt_files(self.context, project, old), update)
 
     def adopt(self, project: Project, lock: Lock) -> bool:
         """Write a lock, and the manifest that it answers if that is new."""
@@ -198,7 +200,7 @@ class Workspace:
         self.reload_lock()
         if self.lock_text == text:
             self._lock = lock
-            remember(self.site.store, _Verdict([], _names_local_files(lock)), self._judge, *self._judged())
+            remember(self.context.store, _Verdict([], _names_local_files(lock)), self._judge, *self._judged())
         return changed
 
     def ensure_lock(self, mode: Mode, entering: bool = False) -> None:

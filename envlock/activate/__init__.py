@@ -1,0 +1,1 @@
+"""Entering an environment: its variables, shells and tasks."""

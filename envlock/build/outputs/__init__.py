@@ -1,0 +1,1 @@
+"""Packing steps' files as wheels and conda packages, and delivering them to dist/."""

@@ -1,0 +1,1 @@
+"""Python source packages, built by their own backends."""

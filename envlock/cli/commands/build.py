@@ -1,0 +1,61 @@
+"""`build`."""
+
+import os
+import shutil
+import sys
+
+import click
+
+from envlock import api
+from envlock.base.errors import some
+from envlock.cli import options
+from envlock.cli.output import say, show, show_json
+from envlock.workspace.build import find_log, find_step
+
+
+@click.command()
+@click.argument("outputs", metavar="[OUTPUT]...", nargs=-1)
+@click.option("--check", is_flag=True, help="Build again, and name the files that differ.")
+@click.option("--why", is_flag=True, help="Say what changed for each step that ran.")
+@click.option("--shell", "shell_in", metavar="STEP[:CELL]", help="Open a shell in a step, where it failed if it did.")
+@click.option("--log", "log_of", metavar="STEP[:CELL]", help="Print a step's log.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the steps on this Dask cluster.")
+@options.lock_modes
+@options.as_json
+def build(
+    outputs: tuple[str, ...],
+    check: bool,
+    why: bool,
+    shell_in: str | None,
+    log_of: str | None,
+    scheduler: str | None,
+    locked: bool,
+    frozen: bool,
+    offline: bool,
+    as_json: bool,
+) -> int:
+    mode = options.mode_of(locked, frozen)
+    with api.load(offline=offline) as workspace:
+        if shell_in:
+            from envlock.build.runner import enter
+
+            step, key, builder = find_step(workspace, shell_in, mode)
+            return enter(workspace.context, step, key, builder.needed(step))
+        if log_of:
+            with find_log(workspace, log_of, mode).open("rb") as log:
+                shutil.copyfileobj(log, sys.stdout.buffer)
+            return 0
+        done = api.build(workspace, outputs, mode, check, scheduler)
+    for each in done.checks:
+        if each.status != "passed":
+            say(f"{each.name}{f' ({each.cell})' if each.cell else ''} was {each.status}")
+    statuses = [step.status for step in done.steps]
+    say("steps: " + ", ".join(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses)))
+    if as_json:
+        show_json(done)
+        return 0
+    for row in done.steps if why else ():
+        show(f"{row.name}{f' ({row.cell})' if row.cell else ''}: {row.status}; {some(row.why, 8) or 'nothing changed'}")
+    for output in done.outputs:
+        show(os.path.relpath(output.path))
+    return 0

@@ -1,0 +1,38 @@
+"""`install`."""
+
+import click
+
+from envlock import api
+from envlock.cli import options
+from envlock.cli.output import say
+from envlock.workspace.install import rebuild
+from envlock.workspace.select_environment import platform_here, select_name
+
+
+@click.command()
+@options.environment_argument
+@options.environment
+@click.option("--all", "everything", is_flag=True, help="Every environment that is for this machine.")
+@click.option("--rebuild", "rebuilt", multiple=True, metavar="NAME", help="Build this source package again.")
+@options.lock_modes
+def install(
+    name: str | None,
+    environment: str | None,
+    everything: bool,
+    rebuilt: tuple[str, ...],
+    locked: bool,
+    frozen: bool,
+    offline: bool,
+) -> None:
+    environment = environment or name
+    if everything and environment:
+        raise click.UsageError("-e and --all cannot be used together")
+    mode = options.mode_of(locked, frozen)
+    with api.load(offline=offline) as workspace:
+        project = workspace.project
+        names: list[str | None] = [name for name in project.environments if everything and platform_here(project, name)]
+        if rebuilt:
+            rebuild(workspace, names or [environment], rebuilt, mode)
+        for name in names or [environment]:
+            api.realise(workspace, name, mode)
+            say(f"{select_name(project, name)} is ready at .envlock/envs/{select_name(project, name)}")

@@ -1,0 +1,22 @@
+"""`list`."""
+
+import click
+
+from envlock import api
+from envlock.cli import options
+from envlock.cli.output import show_json, show_table
+from envlock.workspace import queries
+
+
+@click.command("list")
+@options.environment
+@options.platform
+@options.as_json
+def list_packages(environment: str | None, platform: str | None, as_json: bool) -> None:
+    with api.load(offline=True) as workspace:
+        packages = queries.packages(workspace, environment, platform)
+        if as_json:
+            show_json(packages)
+        else:
+            rows = [(p.name, p.version or "(from its build)", p.build, p.kind, p.source) for p in packages]
+            show_table(("name", "version", "build", "kind", "from"), rows)

@@ -1,0 +1,1 @@
+"""Getting files into the store, from a cache or their origin, and unpacking them."""

@@ -1,0 +1,1 @@
+"""What is known of GPU stacks, and this machine's GPUs."""

@@ -1,0 +1,1 @@
+"""Making an environment in the store from its pins, and checking it."""

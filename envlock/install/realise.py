@@ -1,0 +1,18 @@
+"""Having an environment in the store, as its lock says."""
+
+from pathlib import Path
+
+from envlock.context import Context
+from envlock.install.check import faults_of
+from envlock.install.spec import EnvSpec
+
+
+def realise(context: Context, spec: EnvSpec) -> Path:
+    """The environment, checked file by file, and made or mended if need be."""
+    context.store.hold([spec.name])
+    prefix = context.store.path(spec.name)
+    if faults_of(context, prefix):
+        from envlock.install.make import make  # A second checkout needs none of its imports.
+
+        make(context, spec)
+    return prefix

@@ -1,0 +1,1 @@
+"""What the manifest says of builds, expanded over the matrix."""

@@ -1,0 +1,1 @@
+"""Conda and PyPI requirements, as text and parsed."""

@@ -1,0 +1,40 @@
+"""Conda requirements as text: `[CHANNEL::]NAME [VERSION [BUILD]][[KEY=VALUE]]`."""
+
+import re
+from functools import lru_cache
+
+from envlock.base.errors import EnvlockError
+from envlock.net.urls import channel_without_secrets
+from envlock.project.manifest.schema import CondaSpec
+
+NAME = re.compile(r"[A-Za-z0-9_][\w.+-]*", re.ASCII)
+
+
+def spec_text(name: str, spec: str | CondaSpec) -> str:
+    if not NAME.fullmatch(name):
+        raise EnvlockError(f"{name!r} is not a package name", 'write it as name = "version"')
+    if isinstance(spec, str):
+        spec = CondaSpec(version=spec)
+    version = re.sub(r"(?<=[<>=!~,|]) | (?=[,|])", "", " ".join(spec.version.split())) or "*"
+    text = name.lower()
+    if spec.build or version != "*":
+        text = f"{text} {version} {spec.build or ''}".rstrip()
+    keys = {"build_number": spec.build_number, "subdir": spec.subdir, "md5": spec.md5, "sha256": spec.sha256}
+    if brackets := ",".join(f'{key}="{value}"' for key, value in keys.items() if value is not None):
+        text += f"[{brackets}]"
+    return f"{channel_text(spec.channel)}::{text}" if spec.channel else text
+
+
+def channel_text(channel: str) -> str:
+    return channel_without_secrets(channel.strip()).rstrip("/")
+
+
+def split_channel(spec: str) -> tuple[str, str]:
+    channel, _, rest = spec.rpartition("::")
+    return channel, rest
+
+
+@lru_cache(maxsize=1 << 16)
+def spec_name(spec: str) -> str:
+    match = NAME.match(split_channel(spec)[1].lstrip())
+    return match[0].lower() if match else spec

@@ -1,0 +1,29 @@
+"""What a locked environment is for. A lock spells the role into the name, as in `step:core:py312`."""
+
+from enum import StrEnum
+
+
+class Role(StrEnum):
+    USER = ""  # One that people enter. Its name has no colon.
+    STEP = "step"
+    IMPORT_CHECK = "import"
+    WHEEL = "wheel"  # A cell with the project in it, for a [build-system].
+    SOURCE_BUILD = "build"  # It builds a source package for another environment.
+
+
+def environment_name(role: Role, *parts: str) -> str:
+    return ":".join([role, *filter(None, parts)])
+
+
+def role_of(name: str) -> Role:
+    prefix, colon, _ = name.partition(":")
+    return Role(prefix) if colon and prefix in set(Role) else Role.USER
+
+
+def packages_being_built(name: str) -> list[str]:
+    """The source package that an environment builds, then the one whose build needs that, and so on."""
+    packages = []
+    while role_of(name) is Role.SOURCE_BUILD:
+        name, _, package = name.partition(":")[2].rpartition(":")
+        packages.append(package)
+    return packages

@@ -1,0 +1,1 @@
+"""Solving for conda packages."""

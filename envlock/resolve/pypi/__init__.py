@@ -1,0 +1,1 @@
+"""Searching for PyPI packages, together with the conda packages that may supply them."""

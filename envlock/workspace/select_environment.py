@@ -1,0 +1,75 @@
+"""Which environment a name stands for on this machine."""
+
+from envlock import inputs
+from envlock.base import host
+from envlock.base.errors import EnvlockError, some
+from envlock.base.versions import version_key
+from envlock.project.matrix import part
+from envlock.project.model import Environment, LockTarget, Project
+from envlock.project.tasks import homes
+
+
+def host_glibc() -> str:
+    return inputs.variable("CONDA_OVERRIDE_GLIBC") or host.glibc()
+
+
+def platform_here(project: Project, name: str) -> str | None:
+    """The first of an environment's platforms that this machine is, or at least has the kind of."""
+    requests = project.environments[name].requests
+    own = [platform for platform, request in requests.items() if request.subdir == host.subdir()]
+    fit = [p for p in own if version_key(requests[p].system.get("glibc", "")) <= version_key(host_glibc())] or own
+    if len(fit) > 1:
+        from envlock.gpu.detect import detect
+
+        fit = [
+            p for p in fit if version_key(requests[p].system.get("cuda", "")) <= version_key(detect().cuda or "")
+        ] or fit
+    return next(iter(fit), None)
+
+
+def gpu_obstacle(environment: Environment) -> str:
+    if not environment.axes.keys() & {"cuda", "rocm"}:
+        return ""
+    from envlock.gpu.detect import detect
+
+    return detect().obstacle(environment.axes)
+
+
+def select_name(project: Project, asked: str | None) -> str:
+    """An exact name, or else the newest matching cell that this machine can run, or else the newest."""
+    if (asked or "default") in project.environments:
+        return asked or "default"
+    parts = set(asked.split("-")) if asked else set()
+    cells = [
+        cell
+        for cell in project.environments.values()
+        if cell.axes and parts <= {*cell.axes, *(part(*item) for item in cell.axes.items())}
+    ]
+    if not cells:
+        raise project.unknown(asked or "default")
+
+    def merit(cell: Environment) -> tuple[object, ...]:
+        versions = (version_key(cell.axes.get(axis, "")) for axis in ("python", "cuda", "cudnn", "rocm"))
+        return bool(platform_here(project, cell.name)), not gpu_obstacle(cell), *versions
+
+    return max(cells, key=merit).name
+
+
+def select_target(project: Project, asked: str | None) -> LockTarget:
+    name = select_name(project, asked)
+    if platform := platform_here(project, name):
+        return LockTarget(name, platform)
+    raise EnvlockError(
+        f"{name} is for {some(project.environments[name].requests)}, and this machine is {host.subdir()}",
+        f'add "{host.subdir()}" to platforms',
+    )
+
+
+def home_of_task(project: Project, task: str) -> str | None:
+    """The environment to run a task in, if the usual one will not do."""
+    names = homes(project.tasks()).get(task, [])
+    if not names or select_name(project, None) in names:
+        return None
+    if len(names) > 1:
+        raise EnvlockError(f"the task {task} is in {some(names)}", "pick one with -e, or use --all")
+    return names[0]
