@@ -67,6 +67,13 @@ def channel_url(channel: str, root: Path) -> str:
     return Channel(channel).base_url.rstrip("/")
 
 
+def default_index_url() -> str:
+    """The public Python index, with no slash at its end."""
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT  # It takes a third of a second to import.
+
+    return PYPI_SIMPLE_ENDPOINT.rstrip("/")
+
+
 def local_path(url: str) -> Path | None:
     return Path(unquote(urlsplit(url).path)) if url.startswith("file:") else None
 

@@ -11,6 +11,7 @@ from envlock import inputs
 from envlock.base.errors import EnvlockError, some
 from envlock.base.files import read_text
 from envlock.base.schema import parse_toml
+from envlock.net.urls import default_index_url
 from envlock.project.model import Project, Request
 from envlock.project.requirements.pypi import DEFAULT_INDEX, location_text, project_name
 
@@ -120,6 +121,4 @@ def _not_said(setting: str, value: Any, requests: list[Request]) -> str | None:
 
 
 def _is_public(url: str) -> bool:
-    from pypi_simple import PYPI_SIMPLE_ENDPOINT
-
-    return url.rstrip("/") == PYPI_SIMPLE_ENDPOINT.rstrip("/")
+    return url.rstrip("/") == default_index_url()
