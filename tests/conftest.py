@@ -13,6 +13,39 @@ from tests.support.server import Server
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
 
+# A test that uses one of these, even through another fixture, needs the network.
+NETWORK_FIXTURES = {"real", "shared_store", "tools"}
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` chooses.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if NETWORK_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.network)
+
+
+@pytest.fixture(scope="session")
+def refusing_proxy():
+    proxy = Server(None)
+    yield proxy
+    proxy.stop()
+
+
+@pytest.fixture
+def no_network_unless_marked(request, refusing_proxy):
+    """Keeps the mark true. Even a request whose failure envlock would get over fails the test."""
+    if request.node.get_closest_marker("network"):
+        yield
+        return
+    refusing_proxy.log.clear()
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {"https_proxy": refusing_proxy.url, "no_proxy": "127.0.0.1,localhost"}.items():
+            patch.setenv(name, value)
+            patch.setenv(name.upper(), value)
+        yield
+    hosts = {host for _, host, _, _ in refusing_proxy.log}
+    assert not hosts, "this test uses the network, so it needs @pytest.mark.network"
+
 
 @pytest.fixture
 def channel(tmp_path):
@@ -42,6 +75,15 @@ def local(project, channel, index):
 
 
 @pytest.fixture
+def pixi(project):
+    """A project whose manifest is pixi's."""
+    project.manifest = project.folder / "pixi.toml"
+    (project.folder / "envlock.toml").unlink()
+    project.file("sub/f", "")
+    return project
+
+
+@pytest.fixture
 def index(tmp_path):
     return Index(tmp_path / "index")
 
@@ -61,6 +103,7 @@ def real(tmp_path, shared_store):
 
 @pytest.fixture(scope="session")
 def tools():
+    """Other tools' programs, from specs/tools."""
     return spec_environment("tools") / "bin"
 
 

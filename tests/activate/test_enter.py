@@ -5,14 +5,14 @@ import subprocess
 import pexpect
 import pytest
 
-from tests.support.project import ENVLOCK
+from tests.support.project import ENVLOCK, UNMEASURED
 
-SHELLS = ["bash", "zsh", "fish"]
+SHELLS = ["bash", *(pytest.param(name, marks=pytest.mark.network) for name in ("zsh", "fish"))]
 AWKWARD = 'it\'s "q" $(touch ran) `touch ran` \\ \n\x1b[31m ! %s'
 
 
 @pytest.fixture
-def ready(project, channel, tools):
+def ready(project, channel):
     channel.add_python("3.7.1", "3.12.1")
     files = {
         "etc/conda/activate.d/cc.sh": 'echo noise; export CC="cc$UNSET" FLAGS="${FLAGS:+$FLAGS }-x"',
@@ -21,8 +21,15 @@ def ready(project, channel, tools):
         "lib/python3.12/site-packages/locked.py": "",
     }
     channel.add("cc", files=files)
-    project.variables["PATH"] += f":{tools}:{os.path.dirname(ENVLOCK)}"
+    project.variables["PATH"] += f":{os.path.dirname(ENVLOCK)}"
     return project.write("[matrix]\npython = ['3.7', '3.12']\n[dependencies]\ncc = '*'")
+
+
+@pytest.fixture(params=SHELLS)
+def shell(request, ready):
+    if request.param != "bash":
+        ready.variables["PATH"] += f":{request.getfixturevalue('tools')}"
+    return request.param
 
 
 def in_shell(project, shell, script):
@@ -50,7 +57,7 @@ def test_signals_pass_through(ready):
 
 def test_the_fast_path_imports_almost_nothing(ready):
     ready.run("install")
-    imported = ready.run("run", "true", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    imported = ready.run("run", "true", env=UNMEASURED | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "envlock.cli.fast" in imported
     assert not [name for name in ("click", "msgspec", "rattler", "pathlib") if f" {name}\n" in imported]
 
@@ -97,7 +104,6 @@ def test_project_activation_runs_live(project):
     assert "no activation script" in project.fails("run", "true")
 
 
-@pytest.mark.parametrize("shell", SHELLS)
 def test_hooks_set_the_same_values_as_text(ready, shell):
     ready.variables["GIVEN"] = AWKWARD
     ready.manifest.write_text(ready.manifest.read_text() + "[activation.env]\nV = '$GIVEN $(touch ran)'")
@@ -111,14 +117,12 @@ def test_the_hook_leaves_the_callers_options(ready):
     assert before == after
 
 
-@pytest.mark.parametrize("shell", SHELLS)
 def test_a_piped_shell(ready, shell):
     assert (
         ready.out("shell", "py37", "--shell", shell, stdin="python\necho $CC\nexit 3\n", status=3) == "python 3.7.1\ncc"
     )
 
 
-@pytest.mark.parametrize("shell", SHELLS)
 def test_a_shell_on_a_terminal(ready, shell):
     rival = ready.file("rival/python", "#!/bin/sh\necho rival")
     rival.chmod(0o755)
@@ -165,7 +169,8 @@ def test_pip_from_outside_is_turned_away(ready):
     assert "envlock add --pypi" in ready.run("run", "pip", "install", "six", status=1).stderr
 
 
-def test_completions(ready):
+def test_completions(ready, tools):
+    ready.variables["PATH"] += f":{tools}"
     assert "py37" in in_shell(ready, "fish", "envlock completions fish | source; complete -C 'envlock shell py3'")
     script = 'eval "$(envlock completions bash)"; COMP_WORDS=(envlock lo); COMP_CWORD=1; _envlock_completion envlock'
     assert in_shell(ready, "bash", f"{script}; echo $COMPREPLY") == "lock\n"

@@ -94,6 +94,7 @@ def test_each_cell_and_each_branch_has_its_own_binary(real, backend):
     assert value(real, "mine.SEEN") == "main plain"
 
 
+@pytest.mark.network
 def test_gc_keeps_what_an_editable_needs_to_run(tmp_path):
     project = Project(tmp_path / "project", tmp_path / "store", tmp_path / "home").write(channels=["conda-forge"])
     compiled(project, "meson-python").run("install"), project.run("store", "gc")

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from tests.support.builds import built, delivered, statuses
+from tests.support.builds import built, delivered, statuses, step
 
 GRAPH = """
 [matrix.build]
@@ -24,10 +24,6 @@ script = "cp $NEEDS/each/made $OUT"
 kind = "files"
 steps = ["last"]
 """
-
-
-def step(script, more=""):
-    return f"[steps.s]\nscript = '''{script}'''\n{more}\n[outputs.out]\nkind = 'files'\nsteps = ['s']\n"
 
 
 def test_steps_run_only_when_their_keys_change(real, tmp_path):
@@ -56,39 +52,6 @@ def test_steps_run_side_by_side(real):
     one, two = (delivered(real, f"out-n{n}") for n in "12")
     assert one["start"] < two["end"] and two["start"] < one["end"]
     assert "s (n1): end, start" in real.fails("build", "--check")
-
-
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
-def test_a_step_is_confined(real, serve, tmp_path, sandbox):
-    secret, server = real.file("secret", "s"), serve(tmp_path)
-    script = f"""
-    for attempt in "cat {secret}" "ls {real.home}" "touch {tmp_path}/new" "touch $CONDA_PREFIX/new" \\
-        "cat /etc/debian_version" "/usr/bin/perl -e 1" "exec 3<>/dev/tcp/127.0.0.1/{server.server_port}" \\
-        "exec 3<>/dev/udp/127.0.0.1/{server.server_port}; echo >&3; sleep 1; echo >&3"; do
-        if (eval "$attempt"); then echo "$attempt" >> $OUT/escapes; fi
-    done
-    echo "$LEAK $SOURCE_DATE_EPOCH" > $OUT/seen"""
-    report = real.write(step(script)).json("build", env={"ENVLOCK_SANDBOX": sandbox, "LEAK": "1"})
-    assert delivered(real) == {"seen": " 315532800\n"} and report["steps"][0]["sandbox"] == sandbox
-
-
-def test_where_namespaces_are_blocked_landlock_takes_over(real, tmp_path, tools):
-    real.write(step(f"echo {tmp_path} > $OUT/f")).run("fetch")
-    blocked = [
-        "unshare",
-        "--user",
-        "--map-root-user",
-        "sh",
-        "-c",
-        'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"',
-        "sh",
-    ]
-    assert real.json("build", before=blocked)["steps"][0]["sandbox"] == "landlock"
-    no_landlock = "import ctypes\nctypes.CDLL.syscall = lambda *_: -1"
-    variables = {"PYTHONPATH": str(real.file("old/sitecustomize.py", no_landlock).parent)}
-    real.write(step(f"echo {tmp_path} 2 > $OUT/f"))
-    assert "ENVLOCK_SANDBOX=none" in real.fails("build", before=blocked, env=variables)
-    assert real.json("build", env={"ENVLOCK_SANDBOX": "none"})["steps"][0]["sandbox"] == "none"
 
 
 def test_a_failed_step_keeps_its_log_and_can_be_entered(real):

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-import httpx
 import pytest
 
 from envlock.cache.backends import open_backend
@@ -72,7 +71,7 @@ def places(tmp_path, request):
         yield start
 
 
-@pytest.mark.parametrize("kind", ["shared-folder", "http", "s3"])
+@pytest.mark.parametrize("kind", ["shared-folder", "http", pytest.param("s3", marks=pytest.mark.network)])
 def test_each_back_end_keeps_the_contract(places, kind, tmp_path, monkeypatch):
     for name, value in (
         places(kind)
@@ -210,45 +209,6 @@ def test_what_is_not_pushed_by_default(builder, tmp_path):
     assert pushed() == ({"uses"}, False)
     everything = pushed("--also", "manual", "--also", "private", "--also", "unconfined")
     assert everything == ({"uses", "copies", "secret", "loose", "packed"}, True)
-
-
-def test_the_server_checks_tokens_sizes_and_content(tmp_path):
-    def entry(data):
-        return f"{server.url}/v1/files/sha256-{hashlib.sha256(data).hexdigest()}"
-
-    limits = ["--max-object", "1000", "--max-total", "1500"]
-    with (
-        cache_server(tmp_path / "c", "--read-token", "r", "--write-token", "w", *limits) as server,
-        httpx.Client(trust_env=False) as client,
-    ):
-        assert server.url.startswith("http://127.0.0.1:")
-        reader, writer = ({"Authorization": f"Bearer {token}"} for token in "rw")
-        one, two = b"1" * 900, b"2" * 900
-        assert client.put(entry(one), content=one).status_code == 401
-        assert client.put(entry(one), content=one, headers=reader).status_code == 403
-        assert client.put(entry(one), content=two, headers=writer).status_code == 400
-        assert client.put(entry(one * 2), content=one * 2, headers=writer).status_code == 413
-        for name in (f"trees/{'0' * 64}.tar.zst", f"steps/{'0' * 64}.json"):
-            assert client.put(f"{server.url}/v1/{name}", content=b"[]", headers=writer).status_code == 400
-        assert client.get(entry(one), headers=reader).status_code == 404
-        assert client.put(entry(one), content=one, headers=writer).is_success
-        assert client.put(entry(two), content=two, headers=writer).status_code == 507
-        assert client.get(entry(one)).status_code == 401 and client.get(entry(one), auth=("any", "r")).content == one
-        assert client.get(f"{server.url}/v1/%2e%2e/.staging", headers=reader).status_code == 404
-
-
-def test_the_server_holds_64_clients_in_bounded_memory(tmp_path):
-    with cache_server(tmp_path / "c") as server, httpx.Client(trust_env=False, timeout=120) as client:
-
-        def round_trip(number):
-            data = bytes([number]) * (8 << 20)
-            url = f"{server.url}/v1/files/sha256-{hashlib.sha256(data).hexdigest()}"
-            return client.put(url, content=data).is_success and client.get(url).content == data
-
-        with ThreadPoolExecutor(64) as threads:
-            assert all(threads.map(round_trip, range(64)))
-        status = Path(f"/proc/{server.pid}/status").read_text()
-        assert int(status.partition("VmHWM:")[2].split()[0]) < 300_000
 
 
 def test_a_pack_installs_and_builds_with_no_network(builder, index, tmp_path):

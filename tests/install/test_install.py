@@ -136,6 +136,7 @@ def test_a_prefix_that_packages_cannot_hold_is_refused(tmp_path, channel, store,
     assert not project.objects("envs")
 
 
+@pytest.mark.network
 @pytest.mark.parametrize("folder", ["with space", "x" * 130])
 def test_scripts_use_their_own_python_under_awkward_paths(tmp_path, folder):
     project = Project(tmp_path / folder / "p", tmp_path / folder / "s", tmp_path / "home")

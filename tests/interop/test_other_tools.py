@@ -12,6 +12,7 @@ from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
 from envlock.project.requirements.pypi import project_name
+from tests.support.index import mixed
 
 CONDA_LOCK = Path(sys.executable).with_name("conda-lock")
 
@@ -148,3 +149,30 @@ def test_pips_and_uvs_own_files_import_whole(source, maker):
     assert all(package["sha256"] in text for package in source.json("list") if package["kind"] == "pypi")
     assert ("colorama" in tomllib.loads(source.manifest.read_text())["pypi-dependencies"]) == ("uv" in maker)
     source.run("run", "--locked", "python", "-c", "import jinja2")
+
+
+@pytest.mark.parametrize("version", [6, 7])
+def test_the_first_lock_keeps_pixis_pins(pixi, channel, index, tools, serve, version):
+    pixi.file("map.json", "{}")
+    body = (
+        mixed(serve(index.path).url, "app = '*'", "six = '*'")
+        + "[feature.t.dependencies]\nzlib = '*'\n[environments]\nt = ['t']"
+    )
+    index.add("app", "1", ["six", "lib"]), index.add("lib", "1")
+    pixi.write(
+        body.replace("six = '*'", "six = '<1.17'"), "conda-pypi-map = { conda-forge = 'map.json' }", ["conda-forge"]
+    )
+    subprocess.run([tools / "pixi", "lock"], cwd=pixi.folder, env=pixi.variables, check=True, capture_output=True)
+    text = (pixi.folder / "pixi.lock").read_text()
+    assert text.startswith("version: 7")
+    if version == 6:
+        older = [line for line in text.splitlines() if not line.startswith(("platforms:", "- name:", "  index:"))]
+        pixi.file("pixi.lock", "\n".join(["version: 6", *older[1:]]))
+    index.add("lib", "2")
+    pixi.write(body, "conda-pypi-map = { conda-forge = 'map.json' }").run("lock", "--offline")
+    packages = pixi.packages("-e", "t")
+    assert (packages["six"]["version"], packages["lib"]["version"]) == ("1.16.0", "1")
+    assert {package["sha256"] for package in packages.values()} == {
+        line.split()[1] for line in text.splitlines() if "  sha256: " in line
+    } - {package["sha256"] for package in pixi.packages().values() if package not in packages.values()}
+    pixi.run("run", "--locked", "python", "-c", "import app, six")

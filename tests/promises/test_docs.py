@@ -51,8 +51,9 @@ def test_toml_examples_are_accepted(project, text):
         project.settings(text)
         assert project.json("store", "info", env={"CHANNEL_TOKEN": "x"})
     else:
-        head = "[workspace]\nchannels = ['conda-forge']\nplatforms = ['linux-64']\n" * ("[workspace]" not in text)
-        assert parse_project(project.manifest, head + text).environments
+        if "[workspace]" not in text:
+            text = "[workspace]\nchannels = ['conda-forge']\nplatforms = ['linux-64']\n" + text
+        assert parse_project(project.manifest, text).environments
 
 
 def test_every_command_is_documented(project):

@@ -280,7 +280,8 @@ def test_a_mangled_pack_puts_nothing_wrong_in_the_store(project, monkeypatch, tm
     @fuzzing
     @given(st.sampled_from(targets), st.integers(0, 255), st.booleans())
     def fuzz(place, byte, cut):
-        (tmp_path / "pack").write_bytes(whole[:place] + bytes([byte]) + whole[place + 1 :] * (not cut))
+        rest = b"" if cut else whole[place + 1 :]
+        (tmp_path / "pack").write_bytes(whole[:place] + bytes([byte]) + rest)
         with Context(offline=True) as context, suppress(EnvlockError):
             read_pack(context.store, tmp_path / "pack")
 

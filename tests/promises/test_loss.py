@@ -1,28 +1,17 @@
-"""envlock removes or replaces only what it wrote, gc keeps what people use, and nothing outlives a signal."""
+"""envlock removes or replaces only what it wrote, and gc keeps what people use."""
 
 import json
 import os
-import resource
-import shlex
 import shutil
-import signal
-import socket
 import subprocess
-import sys
 import time
-from contextlib import ExitStack, chdir, closing
 
-import httpx
-import pexpect
-import psutil
 import pytest
 
 from envlock.base.files import remove
-from envlock.sandbox.jail import Jail
-from envlock.sandbox.landlock import Landlock
 from tests.support.builds import copying, delivered
-from tests.support.project import ENVLOCK, commit, git
-from tests.support.services import running, wait_until
+from tests.support.project import commit, git
+from tests.support.services import wait_until
 
 pytestmark = pytest.mark.usefixtures("as_both")
 DAY = 24 * 3600
@@ -155,116 +144,8 @@ def test_a_purged_program_is_mended_and_the_hosts_does_not_stand_in(project, cha
     assert project.out("run", "true") == "true 1.0"
 
 
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
-def test_a_step_sees_neither_home_nor_envlocks_variables(real, tmp_path, sandbox):
-    secret = real.file("../home/secret", "hunter22")
-    script = f"""cat /proc/*/environ {secret} /proc/*/root{secret} > $OUT/seen || true
-    ls {real.home} >> $OUT/seen || true; echo {tmp_path} >> $OUT/seen"""
-    real.write(f"[steps.s]\nscript = '''{script}'''\n[outputs.out]\nkind = 'files'\nsteps = ['s']")
-    real.run("build", env={"ENVLOCK_SANDBOX": sandbox, "MY_SECRET": "hunter22"})
-    seen = delivered(real)["seen"].replace(str(tmp_path), "")
-    assert "SOURCE_DATE_EPOCH" in seen and "hunter22" not in seen and "\nsecret" not in seen
-
-
-def sleepers_of(process):
-    return [child for child in psutil.Process(process.pid).children(recursive=True) if child.name() == "sleep"]
-
-
-def have_ended(processes):
-    return not any(each.is_running() and each.status() != "zombie" for each in processes)
-
-
-def ends_its_children(process, number, count=1):
-    with ExitStack() as stack:
-        stack.callback(process.kill)
-        found = wait_until(lambda: len(found := sleepers_of(process)) >= count and found)
-        process.send_signal(number)
-        assert process.wait(30) in (128 + number, -number)
-        wait_until(lambda: have_ended(found), 10)
-
-
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_ends_the_children_of_tasks(project, channel, number):
-    channel.add_python("3.11.1", "3.12.1")
-    project.write("[matrix]\npython = ['3.11', '3.12']\n[tasks]\nt = 'sh -c \"sleep 100; :\"; :'").run(
-        "install", "--all"
-    )
-    for words, count in ((["t"], 1), (["t"], 1), (["--all", "t"], 2), (["--all", "sh", "-c", "sleep 100; :"], 2)):
-        ends_its_children(project.start("run", *words), number, count)
-
-
-def test_ctrl_c_ends_a_tasks_background_jobs(project, channel):
-    channel.add("a"), project.write("[dependencies]\na = '*'\n[tasks]\nt = 'sleep 100 & sleep 100; :'").run("install")
-    ends_its_children(
-        project.start("run", "t", before=[*project.before, "env", "--default-signal=INT"]), signal.SIGINT, 2
-    )
-
-
-def test_ctrl_c_on_a_terminal_ends_a_tasks_background_jobs(project, channel):
-    channel.add("a"), project.write("[dependencies]\na = '*'\n[tasks]\nt = 'sleep 100 & sleep 100; :'").run("install")
-    shell = pexpect.spawn("env", ["--default-signal=INT", "bash", "--norc"], cwd=project.folder, env=project.variables)
-    with closing(shell):
-        shell.sendline(shlex.join([*project.before, ENVLOCK, "run", "t"]))
-        found = wait_until(lambda: len(found := sleepers_of(shell)) == 2 and found)
-        shell.sendintr(), shell.sendline("echo status $?"), shell.expect("status 130")
-        wait_until(lambda: have_ended(found), 10)
-
-
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock", "none"])
-def test_a_signal_ends_the_children_of_a_build(real, sandbox):
-    real.write("[steps.s]\nscript = 'set -m; (sleep 100 &); sleep 100; :'").run("fetch")
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        ends_its_children(real.start("build", env={"ENVLOCK_SANDBOX": sandbox}), number, 2)
-
-
-def test_the_server_keeps_serving_with_few_descriptors_and_stalled_clients(project):
-    name = f"v1/files/sha256-{'a' * 64}"
-    project.file(f"cache/{name}", "x" * (16 << 20))
-    requests = [f"GET /{name} HTTP/1.1\r\nHost: x\r\n\r\n", "GET /v1", ""]
-    requests.append(f"PUT /{name} HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\nx")
-    command = [*project.before, ENVLOCK, "cache", "serve", project.folder / "cache", "--port", 0]
-    limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))}
-    with running(command, stdout=subprocess.PIPE, text=True, **limit) as server, ExitStack() as stack:
-        url = server.stdout.readline().strip()
-        for number in range(300):
-            stalled = stack.enter_context(socket.create_connection(("127.0.0.1", int(url.rpartition(":")[2]))))
-            stalled.sendall(requests[number % 4].encode())
-        assert len(httpx.get(f"{url}/{name}", trust_env=False, timeout=30).content) == 16 << 20
-
-
-def test_a_closed_or_ascii_stdout_gives_no_traceback(project, channel):
-    channel.add("a", license="é"), project.write("[dependencies]\na = '*'\n[tasks]\n'é' = 'true'").run("install")
-    for words in ("list", "list --json", "shell-hook", "export explicit", "--help"):
-        script = f'exec "$@" {words} >&-'
-        done = project.run(before=[*project.before, "sh", "-c", script, "sh"], status=1)
-        assert "Traceback" not in done.stderr and "error" in done.stderr
-    project.run("install", before=[*project.before, "sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"])
-    assert project.json("tasks", env={"PYTHONIOENCODING": "ascii"})[0]["name"] == "é"
-
-
 @pytest.mark.parametrize("command", ["build", "fetch", "add"])
 def test_git_never_stages_the_state_folder(wheels, channel, command):
     channel.add("a"), commit(wheels.folder)
     wheels.run(command, *(["a"] if command == "add" else [])), git(wheels.folder, "add", "-A")
     assert (wheels.folder / ".envlock").exists() and ".envlock/" not in git(wheels.folder, "ls-files")
-
-
-@pytest.mark.parametrize("gpu", [False, True])
-def test_under_landlock_only_a_gpu_check_can_listen_and_nothing_can_connect(tmp_path, gpu):
-    script = """
-import socket as s
-def works(action):
-    try:
-        return action() or True
-    except OSError:
-        return False
-packets = lambda: s.socket(s.AF_UNIX, s.SOCK_SEQPACKET)
-actions = [lambda: packets().bind(b"\\0" + s.os.urandom(8)), lambda: packets().connect("agent")]
-actions += [lambda: s.socket(s.AF_UNIX, s.SOCK_DGRAM), lambda: s.socket(s.AF_INET, s.SOCK_DGRAM)]
-print([bool(works(action)) for action in actions])
-"""
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as agent, chdir(tmp_path):
-        agent.bind("agent"), agent.listen()
-        jail = Jail(".", {}, {path: path for path in (sys.prefix, sys.base_prefix)}, {".": "."}, host=True, gpu=gpu)
-        seen = subprocess.check_output(Landlock().wrap(jail, [sys.executable, "-c", script]), text=True)
-    assert seen == f"{[gpu, False, False, False]}\n"

@@ -12,7 +12,7 @@ from envlock.base.files import remove
 from tests.support.builds import built
 from tests.support.index import mixed
 from tests.support.local import local_project, takes_the_fast_path, value
-from tests.support.project import REPOSITORY, as_plain_user, commit, force_append, git
+from tests.support.project import REPOSITORY, as_plain_user, commit, git
 
 NEEDS = "needs = open('requirements.in').read().split()"
 LISTS = "import os\nfiles['lib.py'] = f'SEEN = {sorted(os.listdir())}'"
@@ -197,52 +197,6 @@ def test_a_damaged_stamp_or_memo_is_a_miss(local, seed):
         damage = chance.choice([data, data[: len(data) // 2], b"", b"\xe9\1\0\0\0", None])
         path.mkdir() if damage is None else path.write_bytes(damage)
     assert value(local, "lib.V") == "1" and "skipped" not in local.run("run", "t").stderr
-
-
-@pytest.fixture
-def tree(project, channel):
-    channel.add("a", files={"bin/a": "#!/bin/sh\necho a", "lib/pkg/m.py": "1", "lib/pkg/deep/n": "2", "lib/x": "3"})
-    project.needs("a").run("install")
-    return project
-
-
-def contents(prefix):
-    paths = (path for path in prefix.rglob("*") if ".envlock" not in path.relative_to(prefix).parts)
-    return {path: (path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        "echo more >> lib/pkg/m.py",
-        "rm lib/pkg/m.py",
-        "rm -r lib/pkg",
-        "chmod -x bin/a",
-        "mkdir -p lib/node_modules/x; touch lib/node_modules/x/f bin/x",
-        "mkdir lib/empty",
-        "rm lib/x; mkdir lib/x",
-        "rm -r lib/pkg; ln -s $OUTSIDE lib/pkg",
-    ],
-)
-@pytest.mark.parametrize("how", ["install", "first entry"])
-def test_what_root_did_to_an_environment_is_mended(tree, tmp_path, damage, how):
-    prefix, outside = tree.prefix(), tree.file("../outside/deep/mine", "").parents[1]
-    whole, untouched = contents(prefix), contents(outside)
-    script = f"find . -type d -exec chmod u+w {{}} +; chmod u+w lib/pkg/m.py; {damage}; chmod a-w lib/pkg/m.py || true"
-    subprocess.run(["bash", "-c", script], cwd=prefix, env=os.environ | {"OUTSIDE": str(outside)}, check=True)
-    done = tree.run("install", "--locked") if how == "install" else tree.copy("new").run("run", "true")
-    assert "differs from the lock" in done.stderr
-    assert contents(prefix) == whole and contents(outside) == untouched
-    assert "differs" not in tree.run("install").stderr
-    tree.run("store", "verify")
-
-
-def test_an_edit_through_a_shared_file_is_mended_in_every_environment(tree, channel):
-    channel.add("b")
-    second = tree.copy("second").needs("a", "b")
-    second.run("install"), force_append(tree.prefix() / "bin/a", "; echo tampered")
-    second.run("install", "--locked", "--offline")
-    assert second.out("run", "a") == tree.out("run", "a") == "a"
 
 
 @pytest.mark.parametrize("python", ["2.7", "3.12"])

@@ -21,10 +21,15 @@ def members(wheel):
         return {name: archive.read(name) for name in archive.namelist()}
 
 
+def step(script, more=""):
+    """A manifest whose one output is what one script makes."""
+    return f"[steps.s]\nscript = '''{script}'''\n{more}\n[outputs.out]\nkind = 'files'\nsteps = ['s']\n"
+
+
 def copying(source, body):
     """A manifest whose one output is a copy of a source."""
-    step = f"[steps.copy]\nsources = ['{source}']\nscript = 'cp -a {source}/. $OUT'\n"
-    return f"{body}\n{step}[outputs.out]\nkind = 'files'\nsteps = ['copy']\n"
+    copy = f"[steps.copy]\nsources = ['{source}']\nscript = 'cp -a {source}/. $OUT'\n"
+    return f"{body}\n{copy}[outputs.out]\nkind = 'files'\nsteps = ['copy']\n"
 
 
 def delivered(project, output="out"):

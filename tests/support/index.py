@@ -41,7 +41,9 @@ def get_requires_for_build_wheel(config_settings=None):
 
 def metadata(name, version, requires=(), python=None):
     lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", "License: MIT"]
-    lines += [f"Requires-Python: {python}"] * bool(python) + [f"Requires-Dist: {text}" for text in requires]
+    if python:
+        lines.append(f"Requires-Python: {python}")
+    lines += [f"Requires-Dist: {text}" for text in requires]
     return "\n".join(lines) + "\n"
 
 
@@ -59,6 +61,18 @@ def conda_library(channel, name, version, depends=(), project=None, requires=(),
     files = {f"site-packages/{project}-{version}.dist-info/METADATA": metadata(project, version, requires)}
     files[f"site-packages/{project}.py"] = f"VERSION = {version!r}"
     channel.add(name, version, ["python", *depends], files, subdir="noarch", noarch="python", **more)
+
+
+def _anchor(entry):
+    attributes = [
+        f'href="{entry["url"]}#sha256={entry["hashes"]["sha256"]}"',
+        f'data-requires-python="{html.escape(entry["requires-python"] or "")}"',
+    ]
+    if entry["yanked"]:
+        attributes.append("data-yanked")
+    if entry["core-metadata"]:
+        attributes.append('data-core-metadata="true"')
+    return f"<a {' '.join(attributes)}>{entry['filename']}</a>"
 
 
 class Index:
@@ -102,15 +116,7 @@ class Index:
 
     def write_page(self, name):
         (self.path / name).mkdir(exist_ok=True)
-        anchors = [
-            f'<a href="{entry["url"]}#sha256={entry["hashes"]["sha256"]}"'
-            + f' data-requires-python="{html.escape(entry["requires-python"] or "")}"'
-            + " data-yanked" * entry["yanked"]
-            + ' data-core-metadata="true"' * entry["core-metadata"]
-            + f">{entry['filename']}</a>"
-            for entry in self.entries[name]
-        ]
-        (self.path / name / "index.html").write_text("\n".join(anchors))
+        (self.path / name / "index.html").write_text("\n".join(map(_anchor, self.entries[name])))
         if self.json_pages:
             page = {"meta": {"api-version": "1.0"}, "name": name, "files": self.entries[name]}
             (self.path / name / "index.json").write_text(json.dumps(page))

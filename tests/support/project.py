@@ -11,6 +11,9 @@ from pathlib import Path
 REPOSITORY = Path(__file__).parents[2]
 ENVLOCK = str(Path(sys.executable).with_name("envlock"))
 _PASSED_ON = ("PATH", "SSL_CERT_FILE", "SSL_CERT_DIR", "https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY")
+_PASSED_ON += ("COVERAGE_PROCESS_START", "COVERAGE_FILE")
+# For a run that is watched for what it imports or opens, to which `./dev coverage` would add.
+UNMEASURED = {"COVERAGE_PROCESS_START": ""}
 
 
 def as_plain_user():

@@ -77,6 +77,9 @@ class Handler(BaseHTTPRequestHandler):
 
     do_HEAD = do_GET
 
+    def do_CONNECT(self):
+        self.reply(403)
+
 
 class Server(ThreadingHTTPServer):
     """`faults` maps a path's end to its next replies: a status, a URL, "cut", "stall", "wrong" or a drip."""

@@ -1,4 +1,4 @@
-"""Reviewing and merging locks."""
+"""`diff`, and locks that git merges."""
 
 import pytest
 
