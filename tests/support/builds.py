@@ -1,5 +1,6 @@
 """Helpers for tests of builds."""
 
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -19,6 +20,12 @@ def hashes(report):
 def members(wheel):
     with zipfile.ZipFile(wheel) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
+
+
+def add_host_shell(channel):
+    """Stand-ins for a step's own bash and coreutils. They run the host's, so they work only with no sandbox."""
+    for package, programs in {"bash": ["bash"], "coreutils": ["cat", "cp", "ln", "mkdir"]}.items():
+        channel.add(package, files={f"bin/{name}": f'#!/bin/sh\nexec {shutil.which(name)} "$@"' for name in programs})
 
 
 def step(script, more=""):
