@@ -17,6 +17,10 @@ settings.load_profile("seeded")
 NETWORK_FIXTURES = {"real", "shared_store", "tools"}
 
 
+def pytest_addoption(parser):
+    parser.addoption("--rewrite-snapshots", action="store_true", help="Write tests/cli/snapshots from what is printed.")
+
+
 @pytest.hookimpl(tryfirst=True)  # Before `-m` chooses.
 def pytest_collection_modifyitems(items):
     for item in items:
