@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from contextlib import suppress
 from pathlib import Path
 
 from envlock import inputs
@@ -27,20 +26,30 @@ def write_launcher(store: Store) -> Path | None:
     launcher = f'#!/bin/sh\nexec {shlex.join([python, "-E", "-P", "-c", start])} "$@"\n'
     files = {"envlock": launcher, "pip": _NO_PIP, "pip3": _NO_PIP}
     inner = f"launchers/{key_of(os.fsencode(python), os.fsencode(package), length=10)}"
-    if found := _with_files(store.path(inner), files):
-        return found
-    import platformdirs
+    in_store = _with_files(store.path(inner), files)
+    if in_store:
+        return in_store
+    return _with_files(_users_cache() / inner, files)
+
+
+def _users_cache() -> Path:
+    import platformdirs  # Only a store that cannot be written needs it.
 
     with inputs.watching_variables():
-        own_cache = platformdirs.user_cache_path("envlock")
-    return _with_files(own_cache / inner, files)
+        return platformdirs.user_cache_path("envlock")
 
 
 def _with_files(folder: Path, files: dict[str, str]) -> Path | None:
-    with suppress(OSError):
+    """The launcher in this folder, or None if the files cannot be put there."""
+    try:
         for name, text in files.items():
-            if not os.access(folder / name, os.X_OK) or (folder / name).read_bytes() != os.fsencode(text):
-                write_atomic(folder / name, os.fsencode(text), mode=0o755)
-            inputs.digest(folder / name)
-        return folder / "envlock"
-    return None
+            _ensure_program(folder / name, os.fsencode(text))
+    except OSError:
+        return None
+    return folder / "envlock"
+
+
+def _ensure_program(path: Path, content: bytes) -> None:
+    if not os.access(path, os.X_OK) or path.read_bytes() != content:
+        write_atomic(path, content, mode=0o755)
+    inputs.digest(path)  # The stamp then notices if it is lost or changed.

@@ -4,11 +4,12 @@ import os
 import re
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from envlock.activate.launcher import write_launcher
-from envlock.activate.stamp import ActivationPlan, Template
+from envlock.activate.stamp import ActivationPlan
 from envlock.install.package_activation import package_activation
 from envlock.install.spec import Built
 from envlock.project.model import LockTarget, Project
@@ -16,62 +17,102 @@ from envlock.project.tasks import homes
 from envlock.store.records import read_record
 from envlock.store.store import Store
 
-_REFERENCE = re.compile(r"\\(\$)|\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?::-([^}]*))?\})", re.ASCII)
+if TYPE_CHECKING:
+    from envlock.activate.stamp import Template
 
-
-def template(text: str) -> Template:
-    """`$NAME`, `${NAME}` and `${NAME:-default}` are filled in. All else stays text."""
-    parts, start = [], 0
-    for match in _REFERENCE.finditer(text):
-        parts.append((text[start : match.start()] + (match[1] or ""), match[2] or match[3] or "", match[4] or ""))
-        start = match.end()
-    return [*parts, (text[start:], "", "")]
+_REFERENCE = re.compile(
+    r"\\(?P<dollar>\$)|\$(?:(?P<bare>[A-Za-z_]\w*)|\{(?P<braced>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?\})", re.ASCII
+)
+_WINDOWS_SCRIPTS = (".bat", ".ps1")
 
 
 def plan_activation(store: Store, project: Project, target: LockTarget, prefix: Path) -> ActivationPlan:
-    table = project.environments[target.environment].activations[target.platform]
-    python = msgspec.json.decode(read_record(prefix).details, type=Built).python
+    environment = project.environments[target.environment]
+    table = environment.activations[target.platform]
+    guarded = _guarded_folders(prefix)
     launcher = write_launcher(store)
-    activation = ActivationPlan()
-    activation.name, activation.root, activation.prefix = target.environment, str(project.root), str(prefix)
-    activation.variables, activation.package_scripts = package_activation(prefix)
-    activation.variables |= project.environments[target.environment].variables | {
+    program = str(launcher or os.path.abspath(sys.argv[0]))
+    package_variables, package_scripts = package_activation(prefix)
+
+    plan = ActivationPlan()
+    plan.name = target.environment
+    plan.root = str(project.root)
+    plan.prefix = str(prefix)
+    plan.is_pixis = project.is_pixis
+    plan.cells = [name for name, each in project.environments.items() if each.axes]
+    plan.notes = []
+
+    plan.variables = package_variables | environment.variables | _own_variables(project, target, prefix, program)
+    if project.is_pixis:
+        plan.variables |= _pixi_variables(project, target, program)
+    plan.project_variables = _templates(table.env)
+    plan.path = _program_folders(prefix, launcher)
+    plan.guarded = guarded
+    plan.package_scripts = package_scripts
+    plan.project_scripts = [str(project.root / path) for path in table.scripts if not path.endswith(_WINDOWS_SCRIPTS)]
+
+    plan.tasks = environment.tasks[target.platform]
+    plan.task_variables = {name: _templates(task["variables"]) for name, task in plan.tasks.items()}
+    plan.task_homes = homes(project.tasks())
+    return plan
+
+
+def _own_variables(project: Project, target: LockTarget, prefix: Path, program: str) -> dict[str, str]:
+    return {
         "CONDA_PREFIX": str(prefix),
         "CONDA_DEFAULT_ENV": target.environment,
         "CONDA_SHLVL": "1",
         "PYTHONNOUSERSITE": "1",
-        "ENVLOCK_EXE": str(launcher or os.path.abspath(sys.argv[0])),
+        "ENVLOCK_EXE": program,
         "ENVLOCK_ENVIRONMENT": target.environment,
         "ENVLOCK_PROJECT_ROOT": str(project.root),
     }
-    if project.is_pixis:
-        activation.variables |= {
-            "PIXI_EXE": activation.variables["ENVLOCK_EXE"],
-            "PIXI_ENVIRONMENT_NAME": target.environment,
-            "PIXI_ENVIRONMENT_PLATFORMS": ",".join(project.environments[target.environment].requests),
-            "PIXI_PROJECT_ROOT": str(project.root),
-            "PIXI_PROJECT_MANIFEST": str(project.path),
-            "PIXI_PROJECT_NAME": project.name,
-            "PIXI_PROJECT_VERSION": project.workspace.version or "NO_VERSION_SPECIFIED",
-        }
-    activation.tasks = {
-        name: task | {"variables": {key: template(value) for key, value in task["variables"].items()}}
-        for name, task in project.environments[target.environment].tasks[target.platform].items()
+
+
+def _pixi_variables(project: Project, target: LockTarget, program: str) -> dict[str, str]:
+    return {
+        "PIXI_EXE": program,
+        "PIXI_ENVIRONMENT_NAME": target.environment,
+        "PIXI_ENVIRONMENT_PLATFORMS": ",".join(project.environments[target.environment].requests),
+        "PIXI_PROJECT_ROOT": str(project.root),
+        "PIXI_PROJECT_MANIFEST": str(project.path),
+        "PIXI_PROJECT_NAME": project.name,
+        "PIXI_PROJECT_VERSION": project.workspace.version or "NO_VERSION_SPECIFIED",
     }
-    activation.task_homes = homes(project.tasks())
-    activation.path = [
-        str(prefix / "bin"),
-        *([str(launcher.parent)] if launcher and ":" not in str(launcher) else []),
-    ]
-    activation.project_scripts = [str(project.root / s) for s in table.scripts if not s.endswith((".bat", ".ps1"))]
-    activation.project_variables = {name: template(value) for name, value in table.env.items()}
+
+
+def _program_folders(prefix: Path, launcher: Path | None) -> list[str]:
+    folders = [str(prefix / "bin")]
+    if launcher and ":" not in str(launcher):  # PATH cannot hold a colon.
+        folders.append(str(launcher.parent))
+    return folders
+
+
+def _guarded_folders(prefix: Path) -> dict[str, list[str]]:
+    """For each search path, the environment's folders whose content it must not hide."""
+    python = msgspec.json.decode(read_record(prefix).details, type=Built).python
+    guarded = {}
     libraries = [prefix / "lib"]
-    activation.guarded = {}
     if python:
         libraries += sorted((prefix / python.site_packages).glob("nvidia/*/lib"))
-        activation.guarded["PYTHONPATH"] = [str(prefix / python.site_packages), str(prefix / python.stdlib)]
+        guarded["PYTHONPATH"] = [str(prefix / python.site_packages), str(prefix / python.stdlib)]
     for name in ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"):
-        activation.guarded[name] = [str(folder) for folder in libraries]
-    activation.notes = []
-    activation.cells = [name for name, environment in project.environments.items() if environment.axes]
-    return activation
+        guarded[name] = [str(folder) for folder in libraries]
+    return guarded
+
+
+def _templates(variables: dict[str, str]) -> "dict[str, Template]":
+    return {name: _template(value) for name, value in variables.items()}
+
+
+def _template(text: str) -> "Template":
+    """`$NAME`, `${NAME}` and `${NAME:-default}` are filled in. All else stays text."""
+    pieces: Template = []
+    start = 0
+    for match in _REFERENCE.finditer(text):
+        before = text[start : match.start()] + (match["dollar"] or "")
+        variable = match["bare"] or match["braced"] or ""
+        pieces.append({"text": before, "variable": variable, "default": match["default"] or ""})
+        start = match.end()
+    pieces.append({"text": text[start:], "variable": "", "default": ""})
+    return pieces

@@ -13,15 +13,24 @@ def hook(shell: str, caller: dict[str, str], variables: dict[str, str], always: 
         value = variables.get(name)
         if value == caller.get(name) and name not in always:
             continue
-        if value is None:
-            lines.append(f"set -e {name};" if shell == "fish" else f"unset {name}")
-        elif shell == "fish":
-            lines.append("set -gx {} '{}';".format(name, value.replace("\\", "\\\\").replace("'", "\\'")))
-        else:
-            lines.append("export {}='{}'".format(name, value.replace("'", "'\\''")))
+        lines.append(_fish_line(name, value) if shell == "fish" else _posix_line(name, value))
     if shell == "fish":
         lines.append("true")
     return "\n".join(lines) + "\n"
+
+
+def _fish_line(name: str, value: str | None) -> str:
+    if value is None:
+        return f"set -e {name};"
+    escaped = value.replace("\\", "\\\\").replace("'", "\\'")
+    return f"set -gx {name} '{escaped}';"
+
+
+def _posix_line(name: str, value: str | None) -> str:
+    if value is None:
+        return f"unset {name}"
+    escaped = value.replace("'", "'\\''")
+    return f"export {name}='{escaped}'"
 
 
 def calling_shell() -> str:

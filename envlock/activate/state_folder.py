@@ -2,6 +2,7 @@
 
 import os
 
+from envlock.activate import failure
 from envlock.activate.stamp import MARKER, STATE_FOLDER
 
 
@@ -10,7 +11,8 @@ def own_folder(root: str, name: str) -> str:
     top = f"{root}/{STATE_FOLDER}"
     _make_folder(top)
     if not os.path.lexists(f"{top}/{MARKER}"):
-        with open(os.open(f"{top}/{MARKER}", os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666), "wb") as marker:
+        descriptor = os.open(f"{top}/{MARKER}", os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        with open(descriptor, "wb") as marker:
             marker.write(b"*\n")
     _make_folder(f"{top}/{name}")
     return f"{top}/{name}"
@@ -18,7 +20,7 @@ def own_folder(root: str, name: str) -> str:
 
 def _make_folder(path: str) -> None:
     if os.path.islink(path):
-        from envlock.base import report
+        from envlock.base import report  # Too slow for a task, which comes here on the fast path.
 
         os.unlink(path)
         report.warn(f"{path} was a link, which envlock does not follow; a folder takes its place")
@@ -26,10 +28,4 @@ def _make_folder(path: str) -> None:
         os.mkdir(path)
     except FileExistsError:
         if not os.path.isdir(path):
-            raise in_the_way(path) from None
-
-
-def in_the_way(path: str) -> Exception:
-    from envlock.base.errors import EnvlockError
-
-    return EnvlockError(f"{path} is in the way, and envlock did not write it", "move it elsewhere")
+            raise failure(f"{path} is in the way, and envlock did not write it", "move it elsewhere") from None

@@ -1,9 +1,10 @@
 """Skipping a task while all that it last passed with is unchanged. Part of the fast path."""
 
 from envlock import inputs
+from envlock.activate import failure
 from envlock.activate.stamp import STATE_FOLDER, ActivationPlan, seal
 from envlock.activate.task_jobs import Job
-from envlock.activate.variables import UNDO, deactivated, failure
+from envlock.activate.variables import UNDO, deactivated
 from envlock.inputs import saved
 from envlock.inputs.globs import matches
 from envlock.inputs.record import fingerprint
@@ -14,7 +15,8 @@ _DIFFER_BY_CALL = (UNDO, "INIT_CWD")
 class TaskMemory:
     def __init__(self, activation: ActivationPlan, job: Job, caller: dict[str, str], variables: dict[str, str]) -> None:
         """`variables` are those that the job's command gets."""
-        self._root, self._job = activation.root, job
+        self._root = activation.root
+        self._job = job
         name = fingerprint((activation.name, job.name, job.arguments)).hex()
         self._path = f"{activation.root}/{STATE_FOLDER}/tasks/{name}"
         given = _given_variables(activation, job, deactivated(caller), variables)
@@ -38,7 +40,7 @@ class TaskMemory:
             saved.Saved(self._path, self._identity, self._record, seal(self._root)).write()
 
     def _has_folder(self) -> bool:
-        from envlock.activate.state_folder import own_folder
+        from envlock.activate.state_folder import own_folder  # A task that is skipped does without it.
 
         try:
             own_folder(self._root, "tasks")
@@ -49,11 +51,14 @@ class TaskMemory:
     def _look_at(self, patterns: list[str]) -> None:
         if not patterns:
             return
-        with inputs.Recording(self._last.record.answers if self._last else None) as record:
+        earlier = self._last.record.answers if self._last else None
+        with inputs.Recording(earlier) as record:
             try:
-                self._matched_all &= bool(matches(self._root, tuple(patterns)))
+                found = matches(self._root, tuple(patterns))
             except ValueError as error:
                 raise failure(f"the task {self._job.name}: {error}", "use fewer, or a wildcard") from None
+        if not found:
+            self._matched_all = False
         for question, answer in record.answers.items():
             self._record.note(question, answer)
 
@@ -62,7 +67,7 @@ def _given_variables(
     activation: ActivationPlan, job: Job, caller: dict[str, str], variables: dict[str, str]
 ) -> list[tuple[str, str | None]]:
     """What activation and the task set, and those of the caller's that the command spells out."""
-    names = {*activation.variables, *activation.project_variables, *activation.tasks[job.name]["variables"], "PWD"}
+    names = {*activation.variables, *activation.project_variables, *activation.task_variables[job.name], "PWD"}
     names.update(name for name in caller.keys() | variables.keys() if caller.get(name) != variables.get(name))
     names.difference_update(_DIFFER_BY_CALL)
     names.update(name for name in variables if f"${name}" in job.command or f"${{{name}" in job.command)

@@ -2,116 +2,177 @@
 
 import os
 
+from envlock.activate import failure
 from envlock.activate.stamp import ActivationPlan
-from envlock.activate.variables import expanded, failure
+from envlock.activate.variables import expanded
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from envlock.project.tasks import Dependency, Parameter
 
 _KEPT_WHEN_CLEAN = ("HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TERM", "TMPDIR", "TZ", "DISPLAY", "SHELL")
 
 
 class Job:
-    """One command. If `environment` is set, it is another environment's task."""
+    """A task of this environment, with its arguments filled in."""
 
-    def __init__(self, name: str, command: str, environment: str = "", arguments: list[str] | None = None) -> None:
-        self.name, self.command, self.environment, self.arguments = name, command, environment, arguments or []
-        self.inputs: list[str] = []
-        self.outputs: list[str] = []
+    __slots__ = ("arguments", "command", "inputs", "name", "outputs")
+
+    def __init__(self, name: str, arguments: list[str], command: str, inputs: list[str], outputs: list[str]) -> None:
+        self.name = name
+        self.arguments = arguments
+        self.command = command
+        self.inputs = inputs
+        self.outputs = outputs
 
 
-def quoted(word: str) -> str:
-    return "'{}'".format(word.replace("'", "'\\''"))
+class ForeignJob:
+    """A task of another environment, which another `envlock run` sees to."""
+
+    __slots__ = ("arguments", "environment", "name")
+
+    def __init__(self, name: str, arguments: list[str], environment: str) -> None:
+        self.name = name
+        self.arguments = arguments
+        self.environment = environment
 
 
-def jobs_for(activation: ActivationPlan, name: str, arguments: list[str]) -> list[Job]:
+def jobs_for(activation: ActivationPlan, name: str, arguments: list[str]) -> list[Job | ForeignJob]:
     """What it depends on comes first, each once."""
-    jobs: dict[tuple[str, ...], Job] = {}
+    schedule = _Schedule(activation)
+    schedule.add(name, arguments, {}, "")
+    # A task with no command only groups others.
+    return [job for job in schedule.jobs.values() if isinstance(job, ForeignJob) or job.command]
 
-    def add(name: str, given: list[str], named: dict[str, str], environment: str) -> None:
-        if name not in activation.tasks and not environment:
-            environment = activation.task_homes[name][0]
-        if environment not in ("", activation.name):
-            words = [*given, *(f"--{key}={value}" for key, value in named.items())]
-            jobs.setdefault((environment, name, *words), Job(name, "", environment, words))
+
+class _Schedule:
+    def __init__(self, activation: ActivationPlan) -> None:
+        self._activation = activation
+        self.jobs: dict[tuple[str, ...], Job | ForeignJob] = {}  # By environment, name and arguments.
+
+    def add(self, name: str, words: list[str], named: dict[str, str], environment: str) -> None:
+        """With no environment named, it runs here if it can."""
+        if not environment and name not in self._activation.tasks:
+            environment = self._activation.task_homes[name][0]
+        if environment in ("", self._activation.name):
+            self._add_own(name, words, named)
+        else:
+            arguments = words + [f"--{key}={value}" for key, value in named.items()]
+            self.jobs.setdefault((environment, name, *arguments), ForeignJob(name, arguments, environment))
+
+    def _add_own(self, name: str, words: list[str], named: dict[str, str]) -> None:
+        task = self._activation.tasks[name]
+        own_words, appended = _split_words(task["parameters"], words)
+        values = _bound(name, task["parameters"], own_words, named)
+        arguments = [*values.values(), *appended]
+        key = (self._activation.name, name, *arguments)
+        if key in self.jobs:
             return
-        task = activation.tasks[name]
-        values, extra = _bound(name, task["arguments"], given, named)
-        key = ("", name, *values.values(), *extra)
-        if key in jobs:
-            return
-        for needed, passed, where in task["needs"]:
-            plain = [_rendered(each, values, activation) for each in passed if isinstance(each, str)]
-            by_name = {
-                k: _rendered(v, values, activation)
-                for each in passed
-                if isinstance(each, dict)
-                for k, v in each.items()
-            }
-            add(needed, plain, by_name, where or "")
-        command = _rendered(task["command"], values, activation)
-        job = jobs[key] = Job(name, command and " ".join([command, *map(quoted, extra)]), arguments=list(key[2:]))
-        job.inputs, job.outputs = (
-            [_rendered(each, values, activation) for each in task[kind]] for kind in ("inputs", "outputs")
-        )
+        for dependency in task["depends_on"]:
+            self._add_dependency(dependency, values)
+        command = self._rendered(task["command"], values)
+        if command:
+            command = " ".join([command, *map(_quoted, appended)])
+        inputs = [self._rendered(pattern, values) for pattern in task["inputs"]]
+        outputs = [self._rendered(pattern, values) for pattern in task["outputs"]]
+        self.jobs[key] = Job(name, arguments, command, inputs, outputs)
 
-    add(name, arguments, {}, "")
-    return [job for job in jobs.values() if job.command or job.environment]
+    def _add_dependency(self, dependency: "Dependency", values: dict[str, str]) -> None:
+        words = [self._rendered(text, values) for text in dependency["positional"]]
+        named = {key: self._rendered(text, values) for key, text in dependency["named"].items()}
+        self.add(dependency["task"], words, named, dependency["environment"])
+
+    def _rendered(self, text: str, values: dict[str, str]) -> str:
+        filled = _filled_without_jinja(text, values)
+        if filled is not None:
+            return filled
+        from envlock.activate.task_templates import render
+
+        return render(text, values, self._activation)
 
 
-def _bound(
-    task: str, declared: list[tuple[str, str | None, list[str]]], given: list[str], named: dict[str, str]
-) -> tuple[dict[str, str], list[str]]:
-    """Each declared argument's value, and the words to append to the command."""
-    if not declared:
-        return {}, given[1:] if given[:1] == ["--"] else given
-    end = given.index("--") if "--" in given else len(given)
-    flags = {f"--{name}": name for name, _, _ in declared}
-    named = named | {
-        flags[w.partition("=")[0]]: w.partition("=")[2] for w in given[:end] if w.partition("=")[0] in flags
-    }
-    words = [word for word in given[:end] if word.partition("=")[0] not in flags]
+def _quoted(word: str) -> str:
+    escaped = word.replace("'", "'\\''")
+    return f"'{escaped}'"
+
+
+def _split_words(parameters: "list[Parameter]", words: list[str]) -> tuple[list[str], list[str]]:
+    """The words for a task's parameters, and those to append to its command."""
+    if not parameters and words[:1] != ["--"]:
+        return [], words
+    if "--" not in words:
+        return words, []
+    end = words.index("--")
+    return words[:end], words[end + 1 :]
+
+
+def _bound(task: str, parameters: "list[Parameter]", words: list[str], named: dict[str, str]) -> dict[str, str]:
+    """Each parameter's value: by name, or else the next word, or else its default."""
+    positional, flagged = _split_flags(parameters, words)
+    named = named | flagged
     values = {}
-    for name, default, choices in declared:
-        value = named[name] if name in named else words.pop(0) if words else default
-        if value is None or (choices and value not in choices):
-            problem = "needs its argument" if value is None else f"cannot take {value!r} as"
-            raise failure(f"the task {task} {problem} {name}", f"give one of {', '.join(choices)}" * bool(choices))
-        values[name] = value
-    if words:
-        raise failure(f"the task {task} takes {len(declared)} arguments at most", "put more for its command after --")
-    return values, given[end + 1 :]
+    for parameter in parameters:
+        value = named.get(parameter["name"])
+        if value is None:
+            value = positional.pop(0) if positional else parameter["default"]
+        values[parameter["name"]] = _checked(task, parameter, value)
+    if positional:
+        raise failure(f"the task {task} takes {len(parameters)} arguments at most", "put more for its command after --")
+    return values
 
 
-def _rendered(text: str, values: dict[str, str], activation: ActivationPlan) -> str:
-    if "{{" not in text and "{%" not in text:
-        return text
-    first, *rest = text.split("{{")
-    parts = [part.partition("}}") for part in rest]
-    if "{%" not in text and all(name.strip() in values and closed for name, closed, _ in parts):
-        return first + "".join(values[name.strip()] + after for name, _, after in parts)
-    import minijinja
+def _split_flags(parameters: "list[Parameter]", words: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The plain words, and the values that are given as `--NAME=VALUE`."""
+    flags = {"--" + parameter["name"] for parameter in parameters}
+    positional = []
+    flagged = {}
+    for word in words:
+        flag, _, value = word.partition("=")
+        if flag in flags:
+            flagged[flag.removeprefix("--")] = value
+        else:
+            positional.append(word)
+    return positional, flagged
 
-    from envlock.base import host
 
-    family = host.subdir().partition("-")[0]
-    facts = {f"is_{name}": name in (family, "unix") for name in ("linux", "osx", "win", "unix")}
-    pixi = {"platform": host.subdir(), "environment": {"name": activation.name}, "init_cwd": os.getcwd(), **facts}
-    pixi["manifest_path"] = activation.variables.get("PIXI_PROJECT_MANIFEST", "")
-    try:
-        return minijinja.Environment(undefined_behavior="strict").render_str(text, **{"pixi": pixi, **values})
-    except minijinja.TemplateError as error:
-        raise failure(f"cannot fill in the task's template: {error.message}", "check its args") from None
+def _checked(task: str, parameter: "Parameter", value: str | None) -> str:
+    choices = parameter["choices"]
+    hint = f"give one of {', '.join(choices)}" if choices else ""
+    if value is None:
+        raise failure(f"the task {task} needs its argument {parameter['name']}", hint)
+    if choices and value not in choices:
+        raise failure(f"the task {task} cannot take {value!r} as {parameter['name']}", hint)
+    return value
+
+
+def _filled_without_jinja(text: str, values: dict[str, str]) -> str | None:
+    """Most templates only name arguments, as in `{{ name }}`. None if this one does more."""
+    if "{%" in text:
+        return None
+    filled, *rest = text.split("{{")
+    for piece in rest:
+        name, closing, after = piece.partition("}}")
+        if not closing or name.strip() not in values:
+            return None
+        filled += values[name.strip()] + after
+    return filled
 
 
 def variables_for(
     activation: ActivationPlan, job: Job, caller: dict[str, str], activated: dict[str, str]
 ) -> dict[str, str]:
     task = activation.tasks[job.name]
-    variables = dict(activated)
-    if task["clean"]:
-        own = {*_KEPT_WHEN_CLEAN, *activation.variables, *activation.project_variables}
-        variables = {name: value for name, value in variables.items() if name in own or caller.get(name) != value}
-        variables["PATH"] = ":".join([*activation.path, "/usr/bin", "/bin"])
+    variables = _cleaned(activation, caller, activated) if task["clean"] else dict(activated)
     variables["INIT_CWD"] = os.getcwd()
     variables["PWD"] = os.path.normpath(os.path.join(activation.root, task["folder"]))
-    for name, template in task["variables"].items():
+    for name, template in activation.task_variables[job.name].items():
         variables[name] = expanded(template, variables)
+    return variables
+
+
+def _cleaned(activation: ActivationPlan, caller: dict[str, str], activated: dict[str, str]) -> dict[str, str]:
+    """What activation set, and little of the caller's."""
+    kept = {*_KEPT_WHEN_CLEAN, *activation.variables, *activation.project_variables}
+    variables = {name: value for name, value in activated.items() if name in kept or caller.get(name) != value}
+    variables["PATH"] = ":".join([*activation.path, "/usr/bin", "/bin"])
     return variables

@@ -19,8 +19,9 @@ def signal_children(number: int) -> list[psutil.Process]:
 
 def wait_for_all(children: list[psutil.Process]) -> None:
     """None is killed, as a job may take its time to save its work."""
-    while children := list(filter(_is_running, children)):
-        time.sleep(0.01)
+    for child in children:
+        while _is_running(child):
+            time.sleep(0.01)
 
 
 def end_children() -> None:
@@ -44,7 +45,8 @@ def end_background_jobs(variable: str, value: str) -> None:
 def _ignores_interrupts(pid: int) -> bool:
     with open(f"/proc/{pid}/status", "rb") as status:
         ignored = next(int(line.split()[1], 16) for line in status if line.startswith(b"SigIgn:"))
-    return bool(ignored & 1 << (signal.SIGINT - 1))
+    interrupt_bit = 1 << (signal.SIGINT - 1)
+    return bool(ignored & interrupt_bit)
 
 
 def _is_running(process: psutil.Process) -> bool:

@@ -11,7 +11,8 @@ import click
 
 from envlock import __version__
 from envlock.base import report
-from envlock.cli.output import Signalled, Terminal, fail, leave, open_streams, say
+from envlock.cli.exits import Signalled, fail, leave
+from envlock.cli.output import Terminal, open_streams, say
 
 # Each command's line in the help. Its code is in the file of its name, under commands/.
 COMMANDS = {
@@ -43,6 +44,15 @@ COMMANDS = {
 }
 
 
+def _load_command(name: str) -> click.Command:
+    module_name = name.replace("-", "_")
+    if keyword.iskeyword(module_name):
+        module_name += "_"
+    module = importlib.import_module(f"envlock.cli.commands.{module_name}")
+    commands = {value.name: value for value in vars(module).values() if isinstance(value, click.Command)}
+    return commands[name]
+
+
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
@@ -50,9 +60,7 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module_name = cmd_name.replace("-", "_") + ("_" if keyword.iskeyword(cmd_name) else "")
-        module = importlib.import_module(f"envlock.cli.commands.{module_name}")
-        command = next(c for c in vars(module).values() if isinstance(c, click.Command) and c.name == cmd_name)
+        command = _load_command(cmd_name)
         command.help = f"{COMMANDS[cmd_name]}\n\n{command.callback.__doc__ or ''}"
         return command
 
@@ -93,7 +101,8 @@ def run(arguments: list[str]) -> NoReturn:
     try:
         status = envlock.main(arguments, "envlock", standalone_mode=False)
     except click.ClickException as error:
-        error.show(shown := io.StringIO())
+        shown = io.StringIO()
+        error.show(shown)
         say(shown.getvalue().rstrip())
         leave(error.exit_code)
     except click.Abort as abort:

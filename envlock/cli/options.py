@@ -34,13 +34,18 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 def lock_modes(command: F) -> F:
     command = click.option("--locked", is_flag=True, help="Fail if the lock is stale.")(command)
-    return offline(click.option("--frozen", is_flag=True, help="Use the lock without checking it.")(command))
+    command = click.option("--frozen", is_flag=True, help="Use the lock without checking it.")(command)
+    return offline(command)
 
 
 def mode_of(locked: bool, frozen: bool) -> Mode:
     if locked and frozen:
         raise click.UsageError("--locked and --frozen cannot be used together")
-    return "locked" if locked else "frozen" if frozen else "update"
+    if locked:
+        return "locked"
+    if frozen:
+        return "frozen"
+    return "update"
 
 
 feature = click.option("-f", "--feature", help="The feature to change, such as py37 or test.")

@@ -18,12 +18,14 @@ def prepare_and_enter(
         raise click.UsageError("name the environment once")
     mode = options.mode_of(locked, frozen)
     with api.load(offline=offline) as workspace:
+        project = workspace.project
         first = invocation.command[0] if invocation.command else ""
-        if not environment and first in workspace.project.environments and workspace.project.environments[first].axes:
+        is_cell = first in project.environments and project.environments[first].axes
+        if is_cell and not environment:
             raise click.UsageError(f"{first} is an environment; name it with -e {first}")
-        activation = prepare(workspace, name or environment or home_of_task(workspace.project, first), mode)
-    invocation.flags = [
-        flag for flag, given in (("--locked", locked), ("--frozen", frozen), ("--offline", offline)) if given
-    ]
+        asked = name or environment or home_of_task(project, first)
+        activation = prepare(workspace, asked, mode)
+    flags = {"--locked": locked, "--frozen": frozen, "--offline": offline}
+    invocation.flags = [flag for flag, is_given in flags.items() if is_given]
     sys.stderr.flush()
     enter(activation, invocation)

@@ -11,7 +11,7 @@ from envlock.project.builds.source_pins import SourcePin
 from envlock.project.manifest.schema import Activation, ChannelPriority, Manifest, SolveStrategy, Workspace
 from envlock.project.requirements.pypi import PypiRules
 from envlock.project.roles import Role, role_of
-from envlock.project.tasks import PlainTask
+from envlock.project.tasks import Task
 
 _USUAL_RULES = PypiRules()
 
@@ -60,7 +60,13 @@ class Environment(msgspec.Struct, frozen=True):
     activations: dict[str, Activation]
     variables: dict[str, str]  # What its GPU stack tells build tools.
     outputs: list[str]  # The project's own, which are built and not locked.
-    tasks: dict[str, dict[str, PlainTask]]  # By platform.
+    tasks: dict[str, dict[str, Task]]  # By platform.
+
+    def tasks_on_any_platform(self) -> dict[str, Task]:
+        merged: dict[str, Task] = {}
+        for tasks in self.tasks.values():
+            merged |= tasks
+        return merged
 
 
 class Project(msgspec.Struct, frozen=True):
@@ -94,12 +100,9 @@ class Project(msgspec.Struct, frozen=True):
             for platform, request in environment.requests.items()
         }
 
-    def tasks(self) -> dict[str, dict[str, PlainTask]]:
+    def tasks(self) -> dict[str, dict[str, Task]]:
         """By environment, for any platform."""
-        return {
-            name: {n: t for tasks in each.tasks.values() for n, t in tasks.items()}
-            for name, each in self.environments.items()
-        }
+        return {name: environment.tasks_on_any_platform() for name, environment in self.environments.items()}
 
     def unknown(self, name: str) -> EnvlockError:
         known = f"it has {some(self.environments, 12)}; a feature or group needs an entry under [environments]"

@@ -1,39 +1,70 @@
-"""An environment's tasks, in the plain form that entering keeps."""
+"""An environment's tasks, in one form however the manifest spells them.
+
+They are typed dictionaries, since a stamp keeps them and the fast path reads them back without importing a class.
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import TypedDict
 
 from envlock.base.errors import EnvlockError, did_you_mean
-from envlock.project.manifest.schema import Target, TaskDependency, TaskTable, TaskValue
-
-PlainTask = dict[str, Any]
+from envlock.project.manifest.schema import Target, TaskArgument, TaskDependency, TaskTable, TaskValue
 
 
-def tasks_of(layers: Iterable[list[Target]]) -> dict[str, PlainTask]:
+class Parameter(TypedDict):
+    name: str
+    default: str | None
+    choices: list[str]  # Empty if any value will do.
+
+
+class Dependency(TypedDict):
+    """A task that runs first, and the arguments that it gets."""
+
+    task: str
+    positional: list[str]
+    named: dict[str, str]
+    environment: str  # "" if it names none.
+
+
+class Task(TypedDict):
+    command: str
+    parameters: list[Parameter]
+    depends_on: list[Dependency]
+    folder: str
+    variables: dict[str, str]
+    inputs: list[str]
+    outputs: list[str]
+    clean: bool  # Whether it runs without the caller's variables.
+    home: str | None  # The environment that it runs in when none is named.
+    description: str
+
+
+def tasks_of(layers: Iterable[list[Target]]) -> dict[str, Task]:
     """`layers` are each feature's tables for a platform; earlier features win."""
-    chosen = {name: task for targets in reversed(list(layers)) for t in targets for name, task in t.tasks.items()}
-    return {name: _plain(name, task) for name, task in chosen.items()}
+    chosen: dict[str, TaskValue] = {}
+    for targets in reversed(list(layers)):
+        for target in targets:
+            chosen |= target.tasks
+    return {name: _task(name, _as_table(value)) for name, value in chosen.items()}
 
 
-def _plain(name: str, task: TaskValue) -> PlainTask:
-    table = TaskTable(task) if isinstance(task, str) else TaskTable(depends_on=task) if isinstance(task, list) else task
-    needs = table.depends_on or table.older_depends_on
-    needs = [
-        TaskDependency(each) if isinstance(each, str) else each
-        for each in ([needs] if isinstance(needs, str) else needs)
-    ]
-    # As in pixi, each word of a list is one argument, and its variables are still filled in.
-    words = [table.cmd] if isinstance(table.cmd, str) else [_word(word) for word in table.cmd]
-    arguments = [(a, None, []) if isinstance(a, str) else (a.arg, a.default, a.choices) for a in table.args]
-    for argument, _, _ in arguments:
-        if not argument.isidentifier():
-            raise EnvlockError(f"tasks.{name}.args: {argument!r} cannot be an argument's name", "use letters and '_'")
+def _as_table(value: TaskValue) -> TaskTable:
+    if isinstance(value, str):
+        return TaskTable(cmd=value)
+    if isinstance(value, list):
+        return TaskTable(depends_on=value)
+    return value
+
+
+def _task(name: str, table: TaskTable) -> Task:
+    depends_on = table.depends_on or table.older_depends_on
+    if isinstance(depends_on, str):
+        depends_on = [depends_on]
     return {
-        "command": " ".join(words).replace("\r\n", "\n").strip(),
-        "arguments": arguments,
-        "needs": [(each.task, each.args, each.environment) for each in needs],  # type: ignore[union-attr]
+        "command": _command(table.cmd),
+        "parameters": [_parameter(name, entry) for entry in table.args],
+        "depends_on": [_dependency(entry) for entry in depends_on],
         "folder": table.cwd or ".",
         "variables": table.env,
         "inputs": table.inputs,
@@ -44,35 +75,74 @@ def _plain(name: str, task: TaskValue) -> PlainTask:
     }
 
 
-def _word(word: str) -> str:
-    return '"{}"'.format(word.replace('"', '\\"')) if re.search(r"[\s\[\]]", word) or not word else word
+def _command(command: str | list[str]) -> str:
+    if isinstance(command, list):
+        command = " ".join(_one_word(word) for word in command)
+    return command.replace("\r\n", "\n").strip()
 
 
-def check_tasks(by_environment: dict[str, dict[str, PlainTask]]) -> None:
+def _one_word(word: str) -> str:
+    """As in pixi, each word of a list is one argument, and its variables are still filled in."""
+    if word and not re.search(r"[\s\[\]]", word):
+        return word
+    escaped = word.replace('"', '\\"')
+    return f'"{escaped}"'
+
+
+def _parameter(task: str, entry: str | TaskArgument) -> Parameter:
+    if isinstance(entry, str):
+        entry = TaskArgument(entry)
+    if not entry.arg.isidentifier():
+        raise EnvlockError(f"tasks.{task}.args: {entry.arg!r} cannot be an argument's name", "use letters and '_'")
+    return {"name": entry.arg, "default": entry.default, "choices": entry.choices}
+
+
+def _dependency(entry: str | TaskDependency) -> Dependency:
+    if isinstance(entry, str):
+        entry = TaskDependency(entry)
+    positional = []
+    named: dict[str, str] = {}
+    for argument in entry.args:
+        if isinstance(argument, str):
+            positional.append(argument)
+        else:
+            named |= argument
+    return {"task": entry.task, "positional": positional, "named": named, "environment": entry.environment or ""}
+
+
+def check_tasks(by_environment: dict[str, dict[str, Task]]) -> None:
     known = {name for tasks in by_environment.values() for name in tasks}
-    graph: dict[tuple[str, str], list[tuple[str, str]]] = {}
+    for tasks in by_environment.values():
+        for name, task in tasks.items():
+            _check_references(name, task, by_environment, known)
+    _check_no_cycle(by_environment)
+
+
+def _check_references(name: str, task: Task, environments: Collection[str], tasks: Collection[str]) -> None:
+    named_environments = [task["home"], *(dependency["environment"] for dependency in task["depends_on"])]
+    for other in named_environments:
+        if other and other not in environments:
+            raise EnvlockError(f"tasks.{name}: there is no environment {other}", did_you_mean(other, environments))
+    for dependency in task["depends_on"]:
+        needed = dependency["task"]
+        if needed not in tasks:
+            raise EnvlockError(f"tasks.{name}.depends-on: there is no task {needed}", did_you_mean(needed, tasks))
+
+
+def _check_no_cycle(by_environment: dict[str, dict[str, Task]]) -> None:
+    graph = {}
     for environment, tasks in by_environment.items():
         for name, task in tasks.items():
-            for other in filter(None, [task["home"], *(each[2] for each in task["needs"])]):
-                if other not in by_environment:
-                    raise EnvlockError(
-                        f"tasks.{name}: there is no environment {other}", did_you_mean(other, by_environment)
-                    )
-            for needed, _, _ in task["needs"]:
-                if needed not in known:
-                    raise EnvlockError(
-                        f"tasks.{name}.depends-on: there is no task {needed}", did_you_mean(needed, known)
-                    )
-            graph[environment, name] = [(where or environment, needed) for needed, _, where in task["needs"]]
+            needed = [(each["environment"] or environment, each["task"]) for each in task["depends_on"]]
+            graph[environment, name] = needed
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:
-        raise EnvlockError(
-            f"tasks: these depend on each other: {', '.join(name for _, name in error.args[1][1:])}"
-        ) from None
+        cycle = [name for _, name in error.args[1][1:]]
+        raise EnvlockError(f"tasks: these depend on each other: {', '.join(cycle)}") from None
 
 
-def homes(by_environment: dict[str, dict[str, PlainTask]]) -> dict[str, list[str]]:
+def homes(by_environment: dict[str, dict[str, Task]]) -> dict[str, list[str]]:
     """For each task, the environments that it may run in when none is named."""
     found: dict[str, list[str]] = {}
     for environment, tasks in by_environment.items():

@@ -1,4 +1,4 @@
-"""What a lock says, without resolving or installing."""
+"""What a manifest and its lock say, without resolving or installing."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,9 @@ from envlock.base import report
 from envlock.base.errors import EnvlockError, some
 from envlock.base.files import read_text
 from envlock.lockfile.model import Lock
+from envlock.lockfile.read import parse_lock
 from envlock.project.model import LockTarget
+from envlock.project.tasks import Parameter, Task
 from envlock.workspace.select_environment import platform_here, select_name
 from envlock.workspace.workspace import Workspace
 
@@ -32,6 +34,13 @@ class CellPins(msgspec.Struct):
     rocm: str | None = None
 
 
+class TaskSummary(msgspec.Struct):
+    name: str
+    arguments: str
+    does: str
+    environments: list[str]
+
+
 def target_for(workspace: Workspace, environment: str | None, platform: str | None) -> LockTarget:
     """As for entering, but any platform will do."""
     project = workspace.project
@@ -49,45 +58,77 @@ def packages(workspace: Workspace, environment: str | None = None, platform: str
     pins = workspace.pins(target)
     if pins.request != workspace.project.requests()[target]:
         report.warn("the manifest has changed since this was locked; run `envlock lock`")
-    rows = [Package(f.name, f.version, f.build, "conda", f.sha256, f.channel) for f in pins.conda]
-    rows += [Package(f.name, f.version, None, "pypi", f.sha256, f.location) for f in pins.pypi if f.kind != "conda"]
+    rows = [Package(file.name, file.version, file.build, "conda", file.sha256, file.channel) for file in pins.conda]
+    for file in pins.pypi:
+        if file.kind != "conda":
+            rows.append(Package(file.name, file.version, None, "pypi", file.sha256, file.location))
     return sorted(rows, key=lambda row: row.name)
 
 
 def cells(workspace: Workspace) -> list[CellPins]:
-    locked = workspace.read_lock().targets if workspace.lock_text is not None else {}
+    lock = Lock() if workspace.lock_text is None else workspace.read_lock()
     rows = []
-    for target in (LockTarget(e.name, p) for e in workspace.project.environments.values() for p in e.requests):
-        pinned = {file.name: file.version for file in locked[target].conda} if target in locked else {}
-        cuda = pinned.get("cudatoolkit") or pinned.get("cuda-version")
-        rows.append(
-            CellPins(
-                target.environment,
-                target.platform,
-                pinned.get("python"),
-                cuda,
-                pinned.get("cudnn"),
-                pinned.get("hip-runtime-amd"),
-            )
-        )
+    for environment in workspace.project.environments.values():
+        for platform in environment.requests:
+            rows.append(_cell_pins(lock, LockTarget(environment.name, platform)))
     return rows
+
+
+def _cell_pins(lock: Lock, target: LockTarget) -> CellPins:
+    if target not in lock.targets:
+        return CellPins(target.environment, target.platform)
+    versions = {file.name: file.version for file in lock.targets[target].conda}
+    return CellPins(
+        target.environment,
+        target.platform,
+        python=versions.get("python"),
+        cuda=versions.get("cudatoolkit") or versions.get("cuda-version"),
+        cudnn=versions.get("cudnn"),
+        rocm=versions.get("hip-runtime-amd"),
+    )
+
+
+def tasks(workspace: Workspace) -> list[TaskSummary]:
+    """A task that reads the same in several environments is listed once."""
+    summaries: dict[tuple[str, ...], TaskSummary] = {}
+    for environment, own in workspace.project.tasks().items():
+        for name, task in own.items():
+            if name.startswith("_"):  # As in pixi, such a name hides a task.
+                continue
+            new = _summary(name, task)
+            summary = summaries.setdefault((new.name, new.arguments, new.does), new)
+            summary.environments.append(environment)
+    return [summaries[key] for key in sorted(summaries)]
+
+
+def _summary(name: str, task: Task) -> TaskSummary:
+    arguments = " ".join(_parameter_text(parameter) for parameter in task["parameters"])
+    needed = ", ".join(dependency["task"] for dependency in task["depends_on"])
+    return TaskSummary(name, arguments, task["description"] or task["command"] or needed, environments=[])
+
+
+def _parameter_text(parameter: Parameter) -> str:
+    text = parameter["name"]
+    if parameter["default"] is not None:
+        text += f"={parameter['default']}"
+    if parameter["choices"]:
+        text += f"({'|'.join(parameter['choices'])})"
+    return text
 
 
 def lock_at(workspace: Workspace, revision: str) -> Lock:
     """The lock as a git revision has it, or the lock in another file."""
-    from envlock.lockfile.read import parse_lock
-    from envlock.sources.git import GitError, git
-
-    path = workspace.project.lock_path.resolve()
     if os.path.isfile(revision):
         return parse_lock(read_text(Path(revision)), revision)
+    from envlock.sources.git import GitError, git  # It brings in all that fetches, which no other query needs.
+
+    path = workspace.project.lock_path.resolve()
     try:
         commit = git(path.parent, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").strip()
     except GitError:
-        raise EnvlockError(
-            f"cannot read {revision}: git has no such revision here", "give a git revision or a lock's path"
-        ) from None
-    old = Lock()
-    if git(path.parent, "ls-tree", commit, "--", path.name):
-        old = parse_lock(git(path.parent, "show", f"{commit}:./{path.name}"), f"{revision}:{path.name}")
-    return old
+        hint = "give a git revision or a lock's path"
+        raise EnvlockError(f"cannot read {revision}: git has no such revision here", hint) from None
+    if not git(path.parent, "ls-tree", commit, "--", path.name):
+        return Lock()
+    text = git(path.parent, "show", f"{commit}:./{path.name}")
+    return parse_lock(text, f"{revision}:{path.name}")

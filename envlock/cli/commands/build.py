@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections import Counter
 
 import click
 
@@ -10,7 +11,7 @@ from envlock import api
 from envlock.base.errors import some
 from envlock.cli import options
 from envlock.cli.output import say, show, show_json
-from envlock.workspace.build import find_log, find_step
+from envlock.workspace.build import BuildReport, find_log, find_step
 
 
 @click.command()
@@ -46,16 +47,30 @@ def build(
                 shutil.copyfileobj(log, sys.stdout.buffer)
             return 0
         done = api.build(workspace, outputs, mode, check, scheduler)
-    for each in done.checks:
-        if each.status != "passed":
-            say(f"{each.name}{f' ({each.cell})' if each.cell else ''} was {each.status}")
-    statuses = [step.status for step in done.steps]
-    say("steps: " + ", ".join(f"{statuses.count(status)} {status}" for status in dict.fromkeys(statuses)))
+    _say_summary(done)
     if as_json:
         show_json(done)
         return 0
-    for row in done.steps if why else ():
-        show(f"{row.name}{f' ({row.cell})' if row.cell else ''}: {row.status}; {some(row.why, 8) or 'nothing changed'}")
+    if why:
+        _show_reasons(done)
     for output in done.outputs:
         show(os.path.relpath(output.path))
     return 0
+
+
+def _say_summary(done: BuildReport) -> None:
+    for check in done.checks:
+        if check.status != "passed":
+            say(f"{_label(check.name, check.cell)} was {check.status}")
+    counts = Counter(step.status for step in done.steps)
+    say("steps: " + ", ".join(f"{count} {status}" for status, count in counts.items()))
+
+
+def _show_reasons(done: BuildReport) -> None:
+    for step in done.steps:
+        reasons = some(step.why, 8) or "nothing changed"
+        show(f"{_label(step.name, step.cell)}: {step.status}; {reasons}")
+
+
+def _label(name: str, cell: str | None) -> str:
+    return f"{name} ({cell})" if cell else name

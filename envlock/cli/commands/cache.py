@@ -19,13 +19,16 @@ from envlock.context import Context
 from envlock.inputs.discovery import find_manifest
 from envlock.workspace.push import cache_named, push_project
 
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+
 
 def _size(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
-    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)b?", text.lower())):
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)b?", text.lower())
+    if not match:
         raise click.BadParameter("give a size such as 500M or 2T")
-    return int(float(match[1]) * 1000 ** " kmgt".index(match[2] or " "))
+    return int(float(match[1]) * _UNITS[match[2]])
 
 
 @click.group()
@@ -61,13 +64,24 @@ def push(url: str, key: Path | None, also: tuple[str, ...], force: bool, as_json
 @click.option("-n", "--dry-run", is_flag=True, help="List what would go, and remove nothing.")
 def prune(url: str, days: float, dry_run: bool) -> None:
     """Remove entries that were pushed long ago."""
-    workspace = api.load() if find_manifest(os.getcwd()) else None
-    with workspace.context if workspace else Context() as context:
-        tables, root = (workspace.project.manifest.caches, workspace.project.root) if workspace else ({}, Path())
-        removed = writing.prune(open_backend(context, *cache_named(context, url, tables, root)), days, dry_run)
-    for name, _ in removed if dry_run else ():
-        show(name)
-    say(f"{'would remove' if dry_run else 'removed'} {len(removed)} entries, {size_text(sum(s for _, s in removed))}")
+    if find_manifest(os.getcwd()):
+        workspace = api.load()
+        context = workspace.context
+        tables = workspace.project.manifest.caches
+        root = workspace.project.root
+    else:
+        context = Context()
+        tables = {}
+        root = Path()
+    with context:
+        backend = open_backend(context, *cache_named(context, url, tables, root))
+        removed = writing.prune(backend, days, dry_run)
+    if dry_run:
+        for name, _ in removed:
+            show(name)
+    verb = "would remove" if dry_run else "removed"
+    total = sum(size for _, size in removed)
+    say(f"{verb} {len(removed)} entries, {size_text(total)}")
 
 
 @cache.command()
@@ -83,11 +97,13 @@ def serve(folder: Path | None, host: str, port: int, read_token: str, write_toke
     from envlock.cache.server import CacheServer, Policy
     from envlock.store.location import store_folder
 
-    listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    listener = socket.create_server((host, port), family=family)
     address, port = listener.getsockname()[:2]
     open_writes = ipaddress.ip_address(address).is_loopback and not (write_token or read_token)
     server = CacheServer(folder or store_folder() / "served", Policy(read_token, write_token, open_writes, **limits))
-    print(f"http://{f'[{address}]' if ':' in address else address}:{port}", flush=True)
+    shown = f"[{address}]" if family == socket.AF_INET6 else address
+    print(f"http://{shown}:{port}", flush=True)
     if not (open_writes or write_token):
         say("there is no write token, so this cache is read-only")
     server.serve(listener)

@@ -13,6 +13,8 @@ def completions(ctx: click.Context, shell: str) -> None:
     """Load it with eval "$(envlock completions bash)", or in fish with envlock completions fish | source."""
     kind = get_completion_class(shell)
     assert kind is not None
-    first, _, rest = kind(ctx.find_root().command, {}, "envlock", "_ENVLOCK_COMPLETE").source().partition("\n")
-    set_up = ["(( $+functions[compdef] )) || { autoload -U compinit && compinit -i }"] if shell == "zsh" else []
-    print("\n".join([first, *set_up, rest]))
+    script = kind(ctx.find_root().command, {}, "envlock", "_ENVLOCK_COMPLETE").source()
+    lines = script.split("\n")
+    if shell == "zsh":  # Its first line has to stay first.
+        lines.insert(1, "(( $+functions[compdef] )) || { autoload -U compinit && compinit -i }")
+    print("\n".join(lines))

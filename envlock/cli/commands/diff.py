@@ -15,12 +15,11 @@ from envlock.workspace.queries import lock_at
 @options.as_json
 def diff(revision: str, form: str, markdown: bool, as_json: bool) -> None:
     """REV is a git revision, by default HEAD, or the path of another lock."""
+    if as_json:
+        form = "json"
+    elif markdown:
+        form = "markdown"
     with api.load(offline=True) as workspace:
-        old, new = lock_at(workspace, revision), workspace.read_lock()
-    show_changes(
-        workspace,
-        old,
-        new,
-        "json" if as_json else "markdown" if markdown else form,
-        f"no package differs from {revision}",
-    )
+        old = lock_at(workspace, revision)
+        new = workspace.read_lock()
+    show_changes(workspace, old, new, form, f"no package differs from {revision}")

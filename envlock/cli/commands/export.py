@@ -30,17 +30,18 @@ def export(
     offline: bool,
 ) -> None:
     """FORMAT is conda-lock, explicit, environment, requirements, pylock or cyclonedx."""
+    file = None if str(output) == "-" else output
     with api.load(offline=offline) as workspace:
         if output and output.resolve() in (workspace.project.path, workspace.project.lock_path.resolve()):
             raise click.UsageError(f"{output} is the project's own file")
-        if output and str(output) != "-":
-            check_replaceable(output, f"in the {form} format", partial(has_format, form))
+        if file:
+            check_replaceable(file, f"in the {form} format", partial(has_format, form))
         folder = output.resolve().parent if output else Path.cwd()
         text, left_out = export_text(workspace, form, folder, environment, platform, options.mode_of(locked, frozen))
     if left_out:
         say(f"the {form} format cannot hold these packages: {', '.join(sorted(set(left_out)))}")
-    if output and str(output) != "-":
-        write_atomic(output, text.encode())
-        say(f"wrote {output}")
+    if file:
+        write_atomic(file, text.encode())
+        say(f"wrote {file}")
     else:
         sys.stdout.write(plain_json(text) if form == "cyclonedx" else text)

@@ -12,7 +12,6 @@ from envlock.workspace.fetch import fetch_project
 @options.lock_modes
 @options.as_json
 def fetch(locked: bool, frozen: bool, offline: bool, as_json: bool) -> None:
-
     with api.load(offline=offline) as workspace:
         names = fetch_project(workspace, options.mode_of(locked, frozen))
     say(f"the store has all {len(names)} files")

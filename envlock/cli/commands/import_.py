@@ -16,4 +16,5 @@ def import_(file: Path, feature: str, offline: bool) -> None:
     """FILE is an environment.yml, a requirements.txt, a conda-lock.yml, an explicit list or a pylock.toml."""
     from envlock.workspace.import_ import import_file
 
-    say(f"imported {file} into {import_file(file, Path(), feature, offline).name}")
+    manifest = import_file(file, Path(), feature, offline)
+    say(f"imported {file} into {manifest.name}")

@@ -14,4 +14,5 @@ from envlock.workspace.init import init as write_manifest
 @click.option("-p", "--platform", multiple=True, help="A platform; by default this machine's.")
 @click.option("--python", multiple=True, help="A Python version for the matrix; give it once for each.")
 def init(folder: Path, channel: tuple[str, ...], platform: tuple[str, ...], python: tuple[str, ...]) -> None:
-    say(f"wrote {write_manifest(folder, channel, platform, python)}")
+    manifest = write_manifest(folder, channel, platform, python)
+    say(f"wrote {manifest}")

@@ -30,9 +30,14 @@ def install(
     mode = options.mode_of(locked, frozen)
     with api.load(offline=offline) as workspace:
         project = workspace.project
-        names: list[str | None] = [name for name in project.environments if everything and platform_here(project, name)]
+        asked: list[str | None] = []
+        if everything:
+            asked = [each for each in project.environments if platform_here(project, each)]
+        if not asked:  # With --all too, where trying the default one explains why none is for this machine.
+            asked = [environment]
         if rebuilt:
-            rebuild(workspace, names or [environment], rebuilt, mode)
-        for name in names or [environment]:
-            api.realise(workspace, name, mode)
-            say(f"{select_name(project, name)} is ready at .envlock/envs/{select_name(project, name)}")
+            rebuild(workspace, asked, rebuilt, mode)
+        for each in asked:
+            api.realise(workspace, each, mode)
+            chosen = select_name(project, each)
+            say(f"{chosen} is ready at .envlock/envs/{chosen}")

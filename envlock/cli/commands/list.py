@@ -4,7 +4,8 @@ import click
 
 from envlock import api
 from envlock.cli import options
-from envlock.cli.output import show_json, show_table
+from envlock.cli.output import show_json
+from envlock.cli.tables import show_table
 from envlock.workspace import queries
 
 
@@ -15,8 +16,8 @@ from envlock.workspace import queries
 def list_packages(environment: str | None, platform: str | None, as_json: bool) -> None:
     with api.load(offline=True) as workspace:
         packages = queries.packages(workspace, environment, platform)
-        if as_json:
-            show_json(packages)
-        else:
-            rows = [(p.name, p.version or "(from its build)", p.build, p.kind, p.source) for p in packages]
-            show_table(("name", "version", "build", "kind", "from"), rows)
+    if as_json:
+        show_json(packages)
+        return
+    rows = [(each.name, each.version or "(from its build)", each.build, each.kind, each.source) for each in packages]
+    show_table(("name", "version", "build", "kind", "from"), rows)

@@ -5,6 +5,7 @@ import click
 from envlock import api
 from envlock.cli import options
 from envlock.cli.output import say
+from envlock.lockfile.model import Lock
 
 
 @click.command()
@@ -18,16 +19,22 @@ def lock(check: bool, update: bool, names: tuple[str, ...], offline: bool) -> No
     with api.load(offline=offline) as workspace:
         if check:
             workspace.check()
-        before = workspace.read_lock() if workspace.lock_text and not workspace.is_conflicted and update else None
+        before = None
         if workspace.is_conflicted:
             say("repairing a merge conflict: both sides' pins are kept, and the later where they differ")
-        changed = not check and api.lock(workspace, names if update else None)
+        elif update and workspace.lock_text:
+            before = workspace.read_lock()
+        changed = False
+        if not check:
+            changed = api.lock(workspace, names if update else None)
         if before and changed:
-            from envlock.lockfile.diff import changes
-
-            moved = {
-                f"  {c.name} {c.old or '(none)'} -> {c.new or '(none)'}" for c in changes(before, workspace.read_lock())
-            }
-            say("\n".join(sorted(moved)))
+            _say_moves(before, workspace.read_lock())
         name = workspace.project.lock_path.name
         say(f"wrote {name}" if changed else f"{name} is up to date")
+
+
+def _say_moves(before: Lock, after: Lock) -> None:
+    from envlock.lockfile.diff import changes
+
+    moves = {f"  {each.name} {each.old or '(none)'} -> {each.new or '(none)'}" for each in changes(before, after)}
+    say("\n".join(sorted(moves)))

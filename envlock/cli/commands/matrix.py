@@ -4,7 +4,8 @@ import click
 
 from envlock import api
 from envlock.cli import options
-from envlock.cli.output import show, show_grid, show_json
+from envlock.cli.output import show, show_json
+from envlock.cli.tables import GridCell, show_grid
 from envlock.workspace import queries
 
 
@@ -13,15 +14,17 @@ from envlock.workspace import queries
 def matrix(as_json: bool) -> None:
     with api.load(offline=True) as workspace:
         cells = queries.cells(workspace)
-        if as_json:
-            show_json(cells)
-            return
-        environments = workspace.project.environments
-        for platform in dict.fromkeys(cell.platform for cell in cells):
-            show(platform)
-            own = [cell for cell in cells if cell.platform == platform]
-            grid = [(cell.name, environments[cell.name].axes, cell.python or "none locked") for cell in own]
-            show_grid(grid, ("pinned stack", {cell.name: _stack(cell) for cell in own}))
+    if as_json:
+        show_json(cells)
+        return
+    grids: dict[str, list[GridCell]] = {}
+    for cell in cells:
+        axes = workspace.project.environments[cell.name].axes
+        shown = GridCell(cell.name, axes, cell.python or "none locked", remark=_stack(cell))
+        grids.setdefault(cell.platform, []).append(shown)
+    for platform, grid in grids.items():
+        show(platform)
+        show_grid(grid, remarks_heading="pinned stack")
 
 
 def _stack(cell: queries.CellPins) -> str:

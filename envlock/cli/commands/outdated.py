@@ -13,5 +13,6 @@ from envlock.cli.lock_changes import show_changes
 def outdated(offline: bool, as_json: bool) -> None:
     """It writes nothing. For what the manifest holds back, see `why`."""
     with api.load(offline=offline) as workspace:
-        old, new = workspace.read_lock(), workspace.resolve(workspace.project, update=())
+        old = workspace.read_lock()
+        new = workspace.resolve(workspace.project, update=())
     show_changes(workspace, old, new, "json" if as_json else "table", "nothing would move")

@@ -33,8 +33,12 @@ def info(as_json: bool) -> None:
     if as_json:
         show_json({"path": str(context.store.folder), "bytes": size, **counts, "roots": roots})
         return
-    show(f"path: {context.store.folder}\nsize: {size_text(size)}")
-    show("\n".join([*(f"{kind}: {count}" for kind, count in counts.items()), *(f"root: {root}" for root in roots)]))
+    show(f"path: {context.store.folder}")
+    show(f"size: {size_text(size)}")
+    for kind, count in counts.items():
+        show(f"{kind}: {count}")
+    for root in roots:
+        show(f"root: {root}")
 
 
 @store.command()
@@ -80,15 +84,23 @@ def verify(mend: bool, offline: bool) -> None:
     """Hash everything in the store, and exit 1 on damage that remains."""
     with Context(offline) as context:
         damage = find_damage(context.store)
-        roots = list(read_roots(context.store).current.values()) if damage else []
-        for name, faults in damage.items():
-            users = [os.fsdecode(root.link) for root in roots if name in root.objects]
-            show(name + f" (used by {some(users)})" * bool(users) + f": {some(faults, 10)}")
-        if mend and damage:
+        if damage:
+            _show_damage(context, damage)
+        if damage and mend:
             from envlock.install.repair import repair
 
-            found, damage = len(damage), repair(context, list(damage))
+            found = len(damage)
+            damage = repair(context, list(damage))
             say(f"repaired {found - len(damage)} of {found} objects")
     if damage:
-        raise EnvlockError(f"damaged objects: {len(damage)}", "" if mend else "run `envlock store verify --repair`")
+        hint = "" if mend else "run `envlock store verify --repair`"
+        raise EnvlockError(f"damaged objects: {len(damage)}", hint)
     say("the store is whole")
+
+
+def _show_damage(context: Context, damage: dict[str, list[str]]) -> None:
+    roots = read_roots(context.store).current.values()
+    for name, faults in damage.items():
+        users = [os.fsdecode(root.link) for root in roots if name in root.objects]
+        used_by = f" (used by {some(users)})" if users else ""
+        show(f"{name}{used_by}: {some(faults, 10)}")

@@ -14,4 +14,5 @@ from envlock.workspace.pack import unpack_into_store
 @click.argument("file", type=options.FILE)
 def unpack(file: Path) -> None:
     with Context(offline=True) as context:
-        say(f"unpacked {unpack_into_store(context, file)} entries")
+        count = unpack_into_store(context, file)
+    say(f"unpacked {count} entries")
