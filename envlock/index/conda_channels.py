@@ -1,85 +1,68 @@
 """A channel's subdirs: plain, compressed or sharded repodata, read one package name at a time."""
 
-import bz2
-import hashlib
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any
 from urllib.parse import urljoin
 
 import msgspec
-import zstandard
 
 from envlock.base import workers
 from envlock.base.errors import EnvlockError
 from envlock.context import Context
-from envlock.index.conda_records import Group, Record, group_records, parse_lines
-from envlock.index.documents import MAX_DOCUMENT_BYTES, document
+from envlock.index.conda_records import Group, Record, parse_lines
+from envlock.index.documents import document, head_and_body
+from envlock.index.repodata import FORM, SHARD_INDEX, Contents, shard_converter, subdir_converter
 from envlock.net.client import refusal
-from envlock.net.transfer import FetchError, Reply
+from envlock.net.transfer import FetchError
 from envlock.net.urls import channel_url, child_url, local_path
 
-_FORM = "conda-2"
-_SHARDED = "repodata_shards.msgpack.zst"
-_FILES = (_SHARDED, "repodata.json.zst", "repodata.json.bz2", "repodata.json")
+_FILES = (SHARD_INDEX, "repodata.json.zst", "repodata.json.bz2", "repodata.json")
 _decode_groups = msgspec.msgpack.Decoder(list[Group]).decode
-
-
-class _Info(msgspec.Struct):
-    base_url: str | None = None
-    shards_base_url: str | None = None
-
-
-class _Repodata(msgspec.Struct):
-    info: _Info | None = None
-    packages: dict[str, msgspec.Raw] = {}
-    newer: dict[str, msgspec.Raw] = msgspec.field(default_factory=dict, name="packages.conda")
-    removed: list[str] = []
-    shards: dict[str, bytes | list[int]] = {}
-
-
-class _Contents(msgspec.Struct):
-    """The head of a kept subdir. Its groups follow it, unless they are in shards."""
-
-    info: _Info = msgspec.field(default_factory=_Info)
-    spans: dict[str, tuple[int, int]] = {}
-    shards: dict[str, bytes] = {}
 
 
 class Subdir:
     def __init__(self, context: Context, channel: str, url: str, name: str) -> None:
-        self.channel, self.name = channel, name
+        self.channel = channel
+        self.name = name
         self._context = context
         self._url = child_url(url, name) + "/"
         self._groups: dict[str, list[Group]] = {}
+        self._contents = Contents()
+        self._body = memoryview(b"")
         kept = self._load()
         self.exists = kept is not None
-        self._contents, self._body = _Contents(), memoryview(b"")
         if kept is not None:
-            end = 4 + int.from_bytes(kept[:4])
-            self._contents, self._body = msgspec.msgpack.decode(kept[4:end], type=_Contents), kept[end:]
+            head, self._body = head_and_body(kept)
+            self._contents = msgspec.msgpack.decode(head, type=Contents)
         self.names: Collection[str] = self._contents.shards or self._contents.spans
 
     def _load(self) -> memoryview | None:
-        refusals = []
+        """The first form of repodata that the channel has."""
         # In a folder the plain file is the quickest, and the one that people regenerate.
-        for filename in reversed(_FILES) if local_path(self._url) else _FILES:
+        filenames = _FILES[::-1] if local_path(self._url) else _FILES
+        refused = None
+        for filename in filenames:
+            url = self._url + filename
             try:
-                return document(self._context, self._url + filename, _FORM, _converter(self._url + filename))
+                return document(self._context, url, FORM, subdir_converter(url))
             except FetchError as error:
                 # S3 answers 403 for a missing file, and offline any form that is kept will do.
                 if error.status == 403 or (self._context.client.offline and not error.status):
-                    refusals.append(error)
+                    refused = error
                 elif not error.missing:
                     raise
-        if refusals and (self.name == "noarch" or not refusals[-1].status):
-            raise refusals[-1]
-        channel = self._url.removesuffix(f"{self.name}/")
-        if refusals and not self._context.client.forbids_what_it_lacks(channel):
-            raise refusal(refusals[-1], channel)
+        if refused is not None:
+            self._raise_unless_absent(refused)
         return None
+
+    def _raise_unless_absent(self, refused: FetchError) -> None:
+        """Every channel has noarch. For another subdir, some servers' 403 means only that it is not there."""
+        if self.name == "noarch" or not refused.status:
+            raise refused
+        channel = self._url.removesuffix(f"{self.name}/")
+        if not self._context.client.forbids_what_it_lacks(channel):
+            raise refusal(refused, channel)
 
     def file_url(self, filename: str) -> str:
         return child_url(urljoin(self._url, self._contents.info.base_url or ""), filename)
@@ -91,20 +74,27 @@ class Subdir:
     def groups(self, name: str) -> list[Group]:
         if name not in self._groups:
             if span := self._contents.spans.get(name):
-                self._groups[name] = _decode_groups(self._body[span[0] : span[1]])
+                start, end = span
+                self._groups[name] = _decode_groups(self._body[start:end])
             elif digest := self._contents.shards.get(name):
-                folder = urljoin(self._url, self._contents.info.shards_base_url or "")
-                url = child_url(folder, f"{digest.hex()}.msgpack.zst")
-                kept = document(self._context, url, _FORM, _shard_converter(url, name, digest), immutable=True)
-                self._groups[name] = _decode_groups(kept)
+                self._groups[name] = _decode_groups(self._shard(name, digest))
         return self._groups.get(name, [])
 
+    def _shard(self, name: str, digest: bytes) -> memoryview:
+        folder = urljoin(self._url, self._contents.info.shards_base_url or "")
+        url = child_url(folder, f"{digest.hex()}.msgpack.zst")
+        return document(self._context, url, FORM, shard_converter(url, name, digest), immutable=True)
+
     def record(self, name: str, filename: str) -> Record | None:
+        """Only the one line is parsed, as a package can have thousands."""
         marker = msgspec.json.encode(filename) + b":"
         for group in self.groups(name):
-            if (start := group.lines.find(marker)) >= 0:
-                end = group.lines.find(b",\n", start)
-                return parse_lines(group.lines[start : end if end > 0 else None]).get(filename)
+            start = group.lines.find(marker)
+            if start < 0:
+                continue
+            end = group.lines.find(b",\n", start)
+            line = group.lines[start:end] if end > 0 else group.lines[start:]
+            return parse_lines(line).get(filename)
         return None
 
 
@@ -112,82 +102,37 @@ class Channels:
     """Subdirs by channel, each loaded once for all the cells of a lock."""
 
     def __init__(self, context: Context, root: Path) -> None:
-        self._context, self._root = context, root
+        self._context = context
+        self._root = root
         self._subdirs: dict[tuple[str, str], Subdir] = {}
         self._loading = threading.Lock()
 
     def subdirs(self, channels: Iterable[str], platform: str) -> list[Subdir]:
+        """Each channel's subdir for the platform, then its noarch."""
+        channels = list(channels)
         keys = [(channel, name) for channel in channels for name in (platform, "noarch")]
         with self._loading:
-            new = [key for key in keys if key not in self._subdirs]
-            urls = {channel: channel_url(channel, self._root) for channel, _ in new}
-            remote = not all(map(local_path, urls.values()))
-            loaded = workers.in_threads(
-                lambda key: Subdir(self._context, key[0], urls[key[0]], key[1]), new, 8 if remote else 1
-            )
-            self._subdirs.update(zip(new, loaded, strict=True))
-        for channel, _ in keys:
-            if not (self._subdirs[channel, platform].exists or self._subdirs[channel, "noarch"].exists):
-                asked = self._context.client.addresses(channel_url(channel, self._root))
-                raise EnvlockError(
-                    f"the channel {channel} has no repodata for {platform} or noarch at {' or '.join(asked)}",
-                    "check its spelling and any mirrors in your settings; a folder is written as ./folder",
-                )
+            self._load([key for key in keys if key not in self._subdirs])
+        for channel in channels:
+            self._check_exists(channel, platform)
         return [self._subdirs[key] for key in keys]
 
+    def _load(self, keys: list[tuple[str, str]]) -> None:
+        urls = {channel: channel_url(channel, self._root) for channel, _ in keys}
 
-@contextmanager
-def _decoding(url: str) -> Iterator[None]:
-    try:
-        yield
-    except (msgspec.DecodeError, zstandard.ZstdError, EOFError, OSError, ValueError, RecursionError) as error:
-        if isinstance(error, OSError) and error.errno:
-            raise
-        raise EnvlockError(f"{url} is not valid repodata: {error}", "check the channel's address") from None
+        def load(key: tuple[str, str]) -> Subdir:
+            channel, name = key
+            return Subdir(self._context, channel, urls[channel], name)
 
+        remote = not all(map(local_path, urls.values()))
+        loaded = workers.in_threads(load, keys, 8 if remote else 1)
+        self._subdirs.update(zip(keys, loaded, strict=True))
 
-def _content(path: Path, url: str) -> bytes:
-    opener: Any = zstandard.open if url.endswith(".zst") else bz2.open if url.endswith(".bz2") else open
-    data = bytearray()
-    with opener(path, "rb") as stream:
-        while chunk := stream.read(1 << 22):
-            data += chunk
-            if len(data) > min(MAX_DOCUMENT_BYTES, max(64 << 20, 200 * path.stat().st_size)):
-                raise ValueError("it unpacks past the limit")
-    return data  # type: ignore[return-value]
-
-
-def _converter(url: str) -> Callable[[Path, Reply], list[bytes]]:
-    def convert(path: Path, reply: Reply) -> list[bytes]:
-        with _decoding(url):
-            decoder = msgspec.msgpack if url.endswith(_SHARDED) else msgspec.json
-            repodata: _Repodata = decoder.decode(_content(path, url) or b"{}", type=_Repodata)
-            contents = _Contents(repodata.info or _Info(), shards={k: bytes(v) for k, v in repodata.shards.items()})
-            grouped = group_records(repodata.packages | repodata.newer, repodata.removed)
-        del repodata
-        parts, offset = [], 0
-        for name in list(grouped):
-            parts.append(msgspec.msgpack.encode(grouped.pop(name)))
-            contents.spans[name] = offset, (offset := offset + len(parts[-1]))
-        head = msgspec.msgpack.encode(contents)
-        return [len(head).to_bytes(4), head, *parts]
-
-    return convert
-
-
-def _shard_converter(url: str, name: str, digest: bytes) -> Callable[[Path, Reply], list[bytes]]:
-    def convert(path: Path, reply: Reply) -> list[bytes]:
-        with _decoding(url):
-            if hashlib.sha256(path.read_bytes()).digest() != digest:
-                raise ValueError("it has the wrong hash")
-            shard = msgspec.msgpack.decode(_content(path, url), type=_Repodata)
-            records = {}
-            for filename, raw in (shard.packages | shard.newer).items():
-                record = msgspec.msgpack.decode(raw, type=dict[str, Any])
-                for key, value in record.items():
-                    if key.endswith(("md5", "sha256")) and isinstance(value, bytes | list):
-                        record[key] = bytes(value).hex()
-                records[filename] = msgspec.Raw(msgspec.json.encode(record))
-        return [msgspec.msgpack.encode(group_records(records, shard.removed).get(name, []))]
-
-    return convert
+    def _check_exists(self, channel: str, platform: str) -> None:
+        if self._subdirs[channel, platform].exists or self._subdirs[channel, "noarch"].exists:
+            return
+        asked = self._context.client.addresses(channel_url(channel, self._root))
+        raise EnvlockError(
+            f"the channel {channel} has no repodata for {platform} or noarch at {' or '.join(asked)}",
+            "check its spelling and any mirrors in your settings; a folder is written as ./folder",
+        )

@@ -18,6 +18,7 @@ _ONE_PYTHON = re.compile(
     r"python_abi (\d\.\d+)(?:\.\*)?(?: |$)|python (\d\.\d+)\.?\*(?: |$)"
     r"|python >=(\d)\.(\d+)[\w.]*,<\3\.(\d+)\.0a0(?: |$)"
 )
+_LAST_SECOND = 253402300799  # Of the year 9999. A larger timestamp is in milliseconds.
 
 
 class Group(msgspec.Struct, array_like=True, gc=False):
@@ -53,28 +54,31 @@ class Record(Outline, gc=False):
 
     def published(self) -> datetime | None:
         stamp = self.indexed_timestamp or self.timestamp
-        return datetime.fromtimestamp(stamp / 1000 if stamp > 253402300799 else stamp, UTC) if stamp else None
+        if not stamp:
+            return None
+        seconds = stamp / 1000 if stamp > _LAST_SECOND else stamp
+        return datetime.fromtimestamp(seconds, UTC)
 
     def file(self, channel: str, subdir: str, filename: str) -> CondaFile:
-        return checked(
-            CondaFile(
-                self.name.lower(),
-                self.version,
-                self.build,
-                channel,
-                subdir,
-                filename,
-                self.build_number,
-                self.sha256.lower() if self.sha256 else None,
-                self.md5.lower() if self.md5 else None,
-                self.size,
-                self.license or None,
-                "generic" if self.noarch is True else self.noarch or None,
-                self.python_site_packages_path,
-                tuple(self.depends),
-                tuple(self.constrains or ()),
-            )
+        noarch = "generic" if self.noarch is True else self.noarch
+        file = CondaFile(
+            name=self.name.lower(),
+            version=self.version,
+            build=self.build,
+            channel=channel,
+            subdir=subdir,
+            filename=filename,
+            build_number=self.build_number,
+            sha256=self.sha256.lower() if self.sha256 else None,
+            md5=self.md5.lower() if self.md5 else None,
+            size=self.size,
+            license=self.license or None,
+            noarch=noarch or None,
+            site_packages=self.python_site_packages_path,
+            depends=tuple(self.depends),
+            constrains=tuple(self.constrains or ()),
         )
+        return checked(file)
 
 
 _outline = msgspec.json.Decoder(Outline).decode
@@ -84,9 +88,8 @@ def parse_lines(lines: bytes) -> dict[str, Record]:
     try:
         return msgspec.json.decode(b"{%b}" % lines, type=dict[str, Record])
     except msgspec.DecodeError as error:
-        raise EnvlockError(
-            f"the channel's record of {lines[:80].split(b':')[0].decode()} is invalid: {error}"
-        ) from None
+        filename = lines[:80].split(b":")[0].decode()
+        raise EnvlockError(f"the channel's record of {filename} is invalid: {error}") from None
 
 
 def line_of(file: CondaFile) -> bytes:
@@ -98,37 +101,51 @@ def line_of(file: CondaFile) -> bytes:
     return msgspec.json.encode({file.filename: record})[1:-1]
 
 
-@lru_cache(maxsize=1 << 16)
-def _python_of(spec: str) -> str:
-    match = _ONE_PYTHON.match(spec)
-    if not match or (match[3] and int(match[5]) != int(match[4]) + 1):
-        return ""
-    return match[1] or match[2] or f"{match[3]}.{match[4]}"
+class _GroupKey(msgspec.Struct, frozen=True, order=True, gc=False):
+    name: str
+    python: str
+    device: str
 
 
 def group_records(records: dict[str, msgspec.Raw], removed: Iterable[str]) -> dict[str, list[Group]]:
-    gone = set(removed)
-    lines: dict[tuple[str, str, str], list[bytes]] = defaultdict(list)
-    needs: dict[tuple[str, str, str], set[str]] = defaultdict(set)
-    for filename in sorted(records.keys() - gone):
-        twin = filename.removesuffix(".tar.bz2") + ".conda"
-        if twin in records and twin not in gone:
-            continue
+    lines: dict[_GroupKey, list[bytes]] = defaultdict(list)
+    needs: dict[_GroupKey, set[str]] = defaultdict(set)
+    for filename in _usable_filenames(records.keys() - set(removed)):
         try:
             record = _outline(records[filename])
         except msgspec.ValidationError:
             continue  # One bad record must not close the channel.
-        if record.name == "python":
-            python = ".".join(record.version.split(".")[:2]) if re.match(r"\d\.\d+\.", record.version) else ""
-        else:
-            python = next(filter(None, map(_python_of, record.depends)), "")
-        key = record.name.lower(), python, device_of(record.name, record.build, record.depends)
+        key = _GroupKey(record.name.lower(), _built_for(record), device_of(record.name, record.build, record.depends))
         needs[key].update(record.depends)
         text = bytes(records[filename]).replace(b"\n", b"")
         lines[key].append(b"%b:%b" % (msgspec.json.encode(filename), text))
     groups = defaultdict(list)
     for key in sorted(lines):
-        groups[key[0]].append(
-            Group(key[1], key[2], sorted(set(map(spec_name, needs[key]))), b",\n".join(lines.pop(key)))
-        )
+        needed_names = sorted(set(map(spec_name, needs[key])))
+        groups[key.name].append(Group(key.python, key.device, needed_names, b",\n".join(lines.pop(key))))
     return groups
+
+
+def _usable_filenames(filenames: set[str]) -> list[str]:
+    """Sorted, and without a .tar.bz2 that also comes as a .conda."""
+    return [name for name in sorted(filenames) if name.removesuffix(".tar.bz2") + ".conda" not in filenames]
+
+
+def _built_for(record: Outline) -> str:
+    """The one minor version of Python that a record is, or is built for, or ""."""
+    if record.name != "python":
+        return next(filter(None, map(_python_of, record.depends)), "")
+    minor = re.match(r"(\d\.\d+)\.", record.version)
+    return minor[1] if minor else ""
+
+
+@lru_cache(maxsize=1 << 16)
+def _python_of(spec: str) -> str:
+    """The one minor version of Python that a spec allows, or ""."""
+    match = _ONE_PYTHON.match(spec)
+    if not match:
+        return ""
+    by_abi, by_wildcard, major, lowest, limit = match.groups()
+    if not major:
+        return by_abi or by_wildcard
+    return f"{major}.{lowest}" if int(limit) == int(lowest) + 1 else ""

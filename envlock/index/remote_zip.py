@@ -20,8 +20,10 @@ class NoRanges(Exception):
 
 class _Ranged(io.RawIOBase):
     def __init__(self, client: Client, url: str) -> None:
-        self._client, self._url = client, url
-        self._position = self._size = 0
+        self._client = client
+        self._url = url
+        self._position = 0
+        self._size = 0
         self._pieces: list[tuple[int, bytes]] = []
         self._fetch(f"-{_STEP}", _STEP)
 
@@ -32,15 +34,20 @@ class _Ranged(io.RawIOBase):
             reply = self._client.get_from(self._url, Transfer(sink, headers, limit=length))
         except FetchError:
             raise NoRanges from None
-        found = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", reply.headers.get("content-range", ""))
-        start, self._size = (int(found[1]), int(found[2])) if found else (0, len(sink.getvalue()))
-        self._pieces.append((start, sink.getvalue()))
+        data = sink.getvalue()
+        if part := re.fullmatch(r"bytes (\d+)-\d+/(\d+)", reply.headers.get("content-range", "")):
+            self._pieces.append((int(part[1]), data))
+            self._size = int(part[2])
+        else:
+            self._pieces.append((0, data))
+            self._size = len(data)
 
     def seekable(self) -> bool:
         return True
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = max(0, offset + (0, self._position, self._size)[whence])
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        self._position = max(0, origins[whence] + offset)
         return self._position
 
     def read(self, size: int = -1) -> bytes:
@@ -48,15 +55,21 @@ class _Ranged(io.RawIOBase):
         end = self._size if size < 0 else min(start + size, self._size)
         if start >= end:
             return b""
-        for attempt in range(2):
-            for offset, data in self._pieces:
-                if offset <= start and end <= offset + len(data):
-                    self._position = end
-                    return data[start - offset : end - offset]
-            if not attempt:
-                last = min(max(end, start + _STEP), self._size)
-                self._fetch(f"{start}-{last - 1}", last - start)
-        raise NoRanges
+        data = self._fetched(start, end)
+        if data is None:
+            stop = min(max(end, start + _STEP), self._size)
+            self._fetch(f"{start}-{stop - 1}", stop - start)
+            data = self._fetched(start, end)
+        if data is None:
+            raise NoRanges
+        self._position = end
+        return data
+
+    def _fetched(self, start: int, end: int) -> bytes | None:
+        for offset, data in self._pieces:
+            if offset <= start and end <= offset + len(data):
+                return data[start - offset : end - offset]
+        return None
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Whether a lock still answers its manifest, and if not, why."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
@@ -10,14 +11,13 @@ from envlock.lockfile.soundness import faults
 from envlock.project.builds.source_pins import SourcePin, source_label
 from envlock.project.model import LockTarget, Request
 
+_MANIFEST_KEYS = {"requires": "dependencies", "pypi": "pypi-dependencies"}
+
 
 def stale_targets(requests: dict[LockTarget, Request], lock: Lock) -> dict[LockTarget, str]:
     reasons = {}
     for target, request in requests.items():
-        pins = lock.targets.get(target)
-        if pins is None:
-            reasons[target] = "it is not in the lock"
-        elif reason := "; ".join(_changes(pins, request)) or next(_faults(lock, target), ""):
+        if reason := _why_stale(lock, target, request):
             reasons[target] = reason
     for target in lock.targets.keys() - lock.only(requests).targets.keys():
         reasons[target] = "it is no longer in the manifest"
@@ -26,39 +26,73 @@ def stale_targets(requests: dict[LockTarget, Request], lock: Lock) -> dict[LockT
 
 def stale_sources(asked: dict[str, SourcePin], lock: Lock) -> dict[str, str]:
     pinned = {name for name, pin in lock.sources.items() if name in asked and pin.answers(asked[name])}
-    return {source_label(name): "it differs from the manifest" for name in sorted({*asked, *lock.sources} - pinned)}
+    stale = {*asked, *lock.sources} - pinned
+    return {source_label(name): "it differs from the manifest" for name in sorted(stale)}
+
+
+def _why_stale(lock: Lock, target: LockTarget, request: Request) -> str:
+    pins = lock.targets.get(target)
+    if pins is None:
+        return "it is not in the lock"
+    if changes := "; ".join(_changes(pins.request, request)):
+        return changes
+    return next(_faults(lock, target), "")
 
 
 def _faults(lock: Lock, target: LockTarget) -> Iterator[str]:
+    """Those of its own pins, then those of the environments that build its source packages."""
     pins = lock.targets[target]
     yield from faults(pins)
     for file in pins.pypi:
-        if file.is_source:
-            build = lock.targets.get(build_target(target, file.name))
-            if build is None or not {f for f in pins.conda if not f.is_python_library} <= set(build.conda):
-                yield f"{file.name} has no build environment that matches"
-            else:
-                yield from (
-                    f"to build {file.name}, {fault}" for fault in _faults(lock, build_target(target, file.name))
-                )
+        if not file.is_source:
+            continue
+        builder = build_target(target, file.name)
+        if builder not in lock.targets or not _has_same_libraries(lock.targets[builder], pins):
+            yield f"{file.name} has no build environment that matches"
+            continue
+        for fault in _faults(lock, builder):
+            yield f"to build {file.name}, {fault}"
 
 
-def _changes(pins: Pins, request: Request) -> Iterator[str]:
-    for field in msgspec.structs.fields(Request) if pins.request != request else ():
-        old, new = getattr(pins.request, field.name), getattr(request, field.name)
+def _has_same_libraries(build: Pins, cell: Pins) -> bool:
+    libraries = {file for file in cell.conda if not file.is_python_library}
+    return libraries <= set(build.conda)
+
+
+def _changes(locked: Request, asked: Request) -> Iterator[str]:
+    if locked == asked:
+        return
+    for field in msgspec.structs.fields(Request):
+        old = getattr(locked, field.name)
+        new = getattr(asked, field.name)
         if old == new:
             continue
-        if isinstance(old, msgspec.Struct):
-            old, new = msgspec.to_builtins(old), msgspec.to_builtins(new)
-        if isinstance(old, dict):
-            old, new = (tuple(f"{key} {value}" for key, value in table.items()) for table in (old, new))
-        if not isinstance(old, tuple):
+        if isinstance(old, msgspec.Struct | dict | tuple):
+            key = _MANIFEST_KEYS.get(field.name, field.encode_name)
+            yield f"`{key}` {_list_change(_entries(old), _entries(new))}"
+        else:
             yield f"{field.encode_name} changed from {old or 'nothing'} to {new or 'nothing'}"
-            continue
-        added, removed = [item for item in new if item not in old], [item for item in old if item not in new]
-        change = f"now has {some(added)}" if added else f"no longer has {some(removed)}" if removed else "changed order"
-        key = {"requires": "dependencies", "pypi": "pypi-dependencies"}.get(field.name, field.encode_name)
-        yield f"`{key}` {change}" + f" in place of {some(removed)}" * bool(added and removed)
+
+
+def _entries(field: Any) -> tuple[str, ...]:
+    """A list's items, or a line for each of a table's keys."""
+    if isinstance(field, msgspec.Struct):
+        field = msgspec.to_builtins(field)
+    if isinstance(field, dict):
+        return tuple(f"{key} {value}" for key, value in field.items())
+    return tuple(field)
+
+
+def _list_change(old: tuple[str, ...], new: tuple[str, ...]) -> str:
+    added = [item for item in new if item not in old]
+    removed = [item for item in old if item not in new]
+    if added and removed:
+        return f"now has {some(added)} in place of {some(removed)}"
+    if added:
+        return f"now has {some(added)}"
+    if removed:
+        return f"no longer has {some(removed)}"
+    return "changed order"
 
 
 def describe(reasons: dict[str, str]) -> str:

@@ -38,7 +38,14 @@ class CondaFile(msgspec.Struct, frozen=True, cache_hash=True):
 
     @property
     def is_python_library(self) -> bool:
-        return self.name != "python_abi" and (self.noarch == "python" or "python" in map(spec_name, self.depends))
+        if self.name == "python_abi":
+            return False
+        return self.noarch == "python" or "python" in map(spec_name, self.depends)
+
+    @property
+    def minor_version(self) -> str:
+        """Such as 3.12."""
+        return ".".join(self.version.split(".")[:2])
 
     @property
     def is_free_threaded(self) -> bool:
@@ -69,14 +76,20 @@ class PypiFile(msgspec.Struct, frozen=True, cache_hash=True):
 
     @property
     def key(self) -> str:
-        if self.kind in ("index", "links"):
+        if self.is_from_index:
             return f"{self.location}/{self.filename}"
-        detail = {"conda": self.version, "git": f"{self.ref}@{self.commit}", "editable": "editable"}.get(self.kind, "")
-        return " ".join(filter(None, [self.location, detail, self.subdirectory]))
+        details = {"conda": self.version, "git": f"{self.ref}@{self.commit}", "editable": "editable"}
+        parts = [self.location, details.get(self.kind, ""), self.subdirectory]
+        return " ".join(part for part in parts if part)
 
     @property
     def url_filename(self) -> str:
         return unquote(self.location.partition("?")[0].rpartition("/")[2])
+
+    @property
+    def is_from_index(self) -> bool:
+        """A find-links page counts as an index."""
+        return self.kind in ("index", "links")
 
     @property
     def is_wheel(self) -> bool:
@@ -115,7 +128,7 @@ class Lock(msgspec.Struct):
         return self.targets[target]
 
     def only(self, targets: Iterable[LockTarget]) -> "Lock":
-        """These places, with those that build their source packages."""
+        """These lock targets, with those that build their source packages."""
         waiting = [target for target in targets if target in self.targets]
         for target in waiting:
             builds = (build_target(target, file.name) for file in self.targets[target].pypi if file.is_source)
@@ -139,7 +152,8 @@ def needed_by(specs: Iterable[str], files: Iterable[CondaFile]) -> tuple[CondaFi
     found = []
     waiting = list(specs)
     while waiting:
-        if file := unseen.pop(spec_name(waiting.pop()), None):
+        name = spec_name(waiting.pop())
+        if file := unseen.pop(name, None):
             found.append(file)
             waiting += file.depends
     return tuple(sorted(found, key=lambda file: file.name))
@@ -149,6 +163,7 @@ def dependencies_first(files: Iterable[CondaFile]) -> list[CondaFile]:
     """An order that depends on the files alone. Cycles are cut where they are met."""
     unseen = {file.name: file for file in files}
     ordered = []
+    # A name is yet to be visited. A file waits under its dependencies, and is placed when they all are.
     stack: list[str | CondaFile] = [*sorted(unseen, reverse=True)]
     while stack:
         item = stack.pop()

@@ -1,6 +1,5 @@
 """Which PyPI requirements hold for a Python and platform, and where they lead."""
 
-import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -54,22 +53,31 @@ class MarkerEnvironment(NamedTuple):
     constraints: tuple[str, ...]
 
     def active(self, texts: Iterable[str], extra: str = "") -> Iterator[Requirement]:
-        """The requirements that hold here. With `extra`, only those that it adds."""
+        """The requirements that hold here, constrained and overridden. With `extra`, only those that it adds."""
         for text in texts:
-            # Most of a large project's requirements belong to extras, and need no parsing.
-            if extra and not ("extra" in text and self._holds(text, extra) and not self._holds(text, "")):
-                continue
-            if not extra and (_is_plainly_extra(text) or not self._holds(text, "")):
+            if not self._is_active(text, extra):
                 continue
             own = requirement(text)
-            bounds = _by_project(self.constraints).get(project_name(own.name), ())
-            yield from (requirement(other) for other in bounds if self._holds(other, ""))
-            replacements = _by_project(self.overrides).get(project_name(own.name), ())
-            if not (holding := [requirement(other) for other in replacements if self._holds(other, "")]):
+            project = project_name(own.name)
+            yield from self._rules_for(project, self.constraints)
+            overrides = self._rules_for(project, self.overrides)
+            if not overrides:
                 yield own
-            for other in holding:
-                yield requirement(f"{other.name}[{','.join(sorted(own.extras))}]") if own.extras else other
-                yield other
+            for override in overrides:
+                # An override replaces the versions, and keeps the extras that were asked for.
+                yield requirement(f"{override.name}[{','.join(sorted(own.extras))}]") if own.extras else override
+                yield override
+
+    def _is_active(self, text: str, extra: str) -> bool:
+        # Most of a large project's requirements belong to extras, and need no parsing.
+        if extra:
+            return "extra" in text and self._holds(text, extra) and not self._holds(text, "")
+        return not _is_plainly_extra(text) and self._holds(text, "")
+
+    def _rules_for(self, project: str, rules: tuple[str, ...]) -> list[Requirement]:
+        if not rules:
+            return []
+        return [requirement(text) for text in _by_project(rules).get(project, ()) if self._holds(text, "")]
 
     def _holds(self, text: str, extra: str) -> bool:
         return ";" not in text or _evaluate(text, self.subdir, self.python, extra)
@@ -99,31 +107,39 @@ def _evaluate(text: str, subdir: str, python: str, extra: str) -> bool:
 
 def markers_of(pins: Pins) -> MarkerEnvironment | None:
     python = pins.find("python")
+    if python is None:
+        return None
     rules = pins.request.pypi_rules
-    return (
-        MarkerEnvironment(pins.request.subdir, python.version, rules.overrides, rules.constraints) if python else None
-    )
+    return MarkerEnvironment(pins.request.subdir, python.version, rules.overrides, rules.constraints)
 
 
-def edges(pins: Pins) -> Iterator[tuple[PypiFile | None, Requirement, PypiFile | None]]:
+class Edge(NamedTuple):
+    asker: PypiFile | None  # None for the manifest.
+    wanted: Requirement
+    file: PypiFile | None  # None if the project is not locked.
+
+
+def edges(pins: Pins) -> Iterator[Edge]:
     """Who asks, for what, and the file that answers; from the manifest outward."""
-    if not (markers := markers_of(pins)):
+    markers = markers_of(pins)
+    if markers is None:
         return
     files = {file.name: file for file in pins.pypi}
     waiting: list[tuple[PypiFile | None, Requirement]] = [(None, each) for each in markers.active(pins.request.pypi)]
     seen = set()
     for asker, wanted in waiting:
         file = files.get(project_name(wanted.name))
-        yield asker, wanted, file
-        for extra in ["", *sorted(map(project_name, wanted.extras))] if file else []:
-            if file and (file.name, extra) not in seen:
+        yield Edge(asker, wanted, file)
+        if file is None:
+            continue
+        for extra in ["", *sorted(map(project_name, wanted.extras))]:
+            if (file.name, extra) not in seen:
                 seen.add((file.name, extra))
                 waiting += [(file, each) for each in markers.active(file.requires, extra)]
 
 
-def has_extra(file: PypiFile, extra: str) -> bool:
-    markers = " ".join(text.partition(";")[2] for text in file.requires)
-    return project_name(extra) in map(project_name, re.findall(r"['\"]([\w.-]+)['\"]", markers))
+def without_marker(wanted: Requirement) -> str:
+    return str(wanted).partition(";")[0].strip()
 
 
 def allows(wanted: Requirement, version: str) -> bool:

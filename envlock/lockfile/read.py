@@ -6,10 +6,9 @@ from pathlib import Path
 
 from envlock.base.errors import EnvlockError
 from envlock.base.schema import convert, parse_toml
-from envlock.lockfile.lines import Document, conda_file, pypi_file
+from envlock.lockfile.lines import Document, Subdirs, conda_file, platforms_for, pypi_file, subdirs_of
 from envlock.lockfile.model import FORMAT_VERSION, CondaFile, Lock, Pins, PypiFile
-from envlock.lockfile.write import platforms_for
-from envlock.project.model import LockTarget
+from envlock.project.model import LockTarget, Request
 
 _HINT = "restore it from version control, or delete it and run `envlock lock` for new pins"
 
@@ -33,33 +32,45 @@ def parse_lock(text: str, path: Path | str) -> Lock:
 
 
 def _assemble(document: Document) -> Lock:
-    subdirs = {
-        name: {platform: request.subdir for platform, request in requests.items()}
-        for name, requests in document.environments.items()
-    }
+    requests = _requests(document)
+    subdirs = subdirs_of(requests.items())
+    conda = _conda_files(document, subdirs)
+    pypi = _pypi_files(document, subdirs)
+    targets = {target: Pins(request, tuple(conda[target]), tuple(pypi[target])) for target, request in requests.items()}
+    return Lock(targets, document.sources)
 
-    def targets(used_in: tuple[str, ...], subdir: str) -> Iterator[tuple[str, str]]:
-        for entry in used_in:
-            name, _, platform = entry.partition("@")
-            for each in [platform] if platform else platforms_for(subdir, subdirs.get(name, {})):
-                yield name, each
 
-    conda: dict[tuple[str, str], list[CondaFile]] = defaultdict(list)
+def _requests(document: Document) -> dict[LockTarget, Request]:
+    requests = {}
+    for environment, by_platform in document.environments.items():
+        for platform, request in by_platform.items():
+            requests[LockTarget(environment, platform)] = request
+    return requests
+
+
+def _conda_files(document: Document, subdirs: Subdirs) -> dict[LockTarget, list[CondaFile]]:
+    files = defaultdict(list)
     for name, lines in sorted(document.conda.items()):
         for key, line in lines.items():
             file = conda_file(name, key, line)
-            for target in targets(line.used_in, file.subdir):
-                conda[target].append(file)
-    pypi: dict[tuple[str, str], list[PypiFile]] = defaultdict(list)
-    for name, wheels in sorted(document.pypi.items()):
-        for key, wheel in wheels.items():
-            for target in targets(wheel.used_in, "noarch"):
-                pypi[target].append(pypi_file(name, key, wheel))
-    return Lock(
-        {
-            LockTarget(name, platform): Pins(request, tuple(conda[name, platform]), tuple(pypi[name, platform]))
-            for name, requests in document.environments.items()
-            for platform, request in requests.items()
-        },
-        document.sources,
-    )
+            for target in _targets(line.used_in, file.subdir, subdirs):
+                files[target].append(file)
+    return files
+
+
+def _pypi_files(document: Document, subdirs: Subdirs) -> dict[LockTarget, list[PypiFile]]:
+    files = defaultdict(list)
+    for name, lines in sorted(document.pypi.items()):
+        for key, line in lines.items():
+            for target in _targets(line.used_in, "noarch", subdirs):
+                files[target].append(pypi_file(name, key, line))
+    return files
+
+
+def _targets(used_in: tuple[str, ...], subdir: str, subdirs: Subdirs) -> Iterator[LockTarget]:
+    """An entry is `ENVIRONMENT@PLATFORM`, or an environment alone for each platform that the file suits."""
+    for entry in used_in:
+        environment, _, named = entry.partition("@")
+        platforms = [named] if named else platforms_for(subdir, subdirs.get(environment, {}))
+        for platform in platforms:
+            yield LockTarget(environment, platform)

@@ -1,7 +1,8 @@
 """Whether pins meet their request and each other. A merge or an edit can break that unseen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from rattler import BuildString, PackageRecord
 
@@ -11,44 +12,66 @@ from envlock.project.platforms import virtual_packages
 from envlock.project.requirements.conda import spec_name, split_channel
 from envlock.project.requirements.conda_matching import match_spec
 
+if TYPE_CHECKING:
+    from envlock.lockfile.pypi_graph import Edge
+
 
 def faults(pins: Pins) -> Iterator[str]:
+    yield from _conda_faults(pins)
+    if pins.request.pypi or pins.pypi:
+        from envlock.lockfile.pypi_soundness import pypi_faults  # A lock of conda alone is spared `packaging`.
+
+        yield from pypi_faults(pins)
+
+
+def _conda_faults(pins: Pins) -> Iterator[str]:
     request = pins.request
     files = {
         name: CondaFile(name, version, build, "", request.subdir, "")
         for name, version, build in virtual_packages(request.subdir, request.system)
     }
     for file in pins.conda:
-        if files.setdefault(file.name, file) is not file:
+        first = files.setdefault(file.name, file)
+        if first is not file:
             yield f"{file.name} is locked twice"
         if file.channel not in request.channels:
             yield f"{file.name} is from {file.channel}, which is not a listed channel"
-    askers = [("the manifest", request.requires, (*request.constraints, *request.optional))]
-    askers += [(file.name, file.depends, file.constrains) for file in pins.conda]
-    for asker, required, constrained in askers:
-        for spec in (*required, *constrained):
-            if found := files.get(spec_name(spec)):
-                if not satisfies(found, spec):
-                    yield f"{asker} needs {spec}, and {found.name} is {found.version} {found.build}"
-            elif spec in required:
-                yield f"{asker} needs {spec}, which is not locked"
-    needed = {file.name for file in needed_by((*request.requires, *request.optional), pins.conda)}
+    yield from _unmet("the manifest", request.requires, (*request.constraints, *request.optional), files)
+    for file in pins.conda:
+        yield from _unmet(file.name, file.depends, file.constrains, files)
     if not request.backend:  # A build also holds the packages of the environment that it is for.
+        needed = {file.name for file in _needed_conda(pins)}
         yield from (f"nothing needs {file.name}" for file in pins.conda if file.name not in needed)
-    if request.pypi or pins.pypi:
-        from envlock.lockfile.pypi_soundness import pypi_faults
 
-        yield from pypi_faults(pins)
+
+def _unmet(
+    asker: str, required: Sequence[str], constraints: Sequence[str], files: dict[str, CondaFile]
+) -> Iterator[str]:
+    for spec in (*required, *constraints):
+        found = files.get(spec_name(spec))
+        if found is None:
+            if spec in required:
+                yield f"{asker} needs {spec}, which is not locked"
+        elif not satisfies(found, spec):
+            yield f"{asker} needs {spec}, and {found.name} is {found.version} {found.build}"
+
+
+def _needed_conda(pins: Pins) -> tuple[CondaFile, ...]:
+    return needed_by((*pins.request.requires, *pins.request.optional), pins.conda)
 
 
 def trimmed(pins: Pins) -> Pins:
     """Only the pins that the request leads to."""
-    conda = needed_by((*pins.request.requires, *pins.request.optional), pins.conda)
-    if not pins.request.pypi:
-        return Pins(pins.request, conda)
-    from envlock.lockfile.pypi_soundness import needed_pypi
+    pypi = {edge.file for edge in pypi_edges(pins) if edge.file}
+    return Pins(pins.request, _needed_conda(pins), tuple(sorted(pypi, key=lambda file: file.name)))
 
-    return Pins(pins.request, conda, needed_pypi(pins))
+
+def pypi_edges(pins: Pins) -> Iterator["Edge"]:
+    """`pypi_graph.edges`, for code that also serves locks of conda alone, which are spared `packaging`."""
+    if pins.request.pypi:
+        from envlock.lockfile.pypi_graph import edges
+
+        yield from edges(pins)
 
 
 @lru_cache(maxsize=1 << 16)

@@ -11,3 +11,7 @@ class Conflict(EnvlockError):
     def __init__(self, message: str, hint: str = "", specs: Sequence[str] = ()) -> None:
         super().__init__(message, hint)
         self.specs = specs
+
+    @property
+    def cause(self) -> str:
+        return self.message.partition("\n")[0]

@@ -1,6 +1,7 @@
-"""One short report of every place that cannot be locked."""
+"""One short report of every lock target that cannot be locked."""
 
 from collections import defaultdict
+from collections.abc import Callable, Hashable
 
 from envlock.base.errors import EnvlockError, some
 from envlock.project.matrix import exclude_line
@@ -9,6 +10,7 @@ from envlock.project.requirements.conda import spec_name
 from envlock.resolve.conflict import Conflict
 
 _MOST_LINES = 26  # With the heading, the hint and the exclude line, 30 at most.
+_MOST_EXACT_CAUSES = 8
 
 
 class Impossible(Exception):
@@ -16,36 +18,55 @@ class Impossible(Exception):
         self.conflicts = conflicts
 
     def explained(self, project: Project) -> EnvlockError:
-        causes: dict[object, list[LockTarget]] = defaultdict(list)
-        for target, conflict in self.conflicts.items():
-            causes[conflict.message.partition("\n")[0]].append(target)
-        if len(causes) > 8:
-            causes.clear()
-            for target, conflict in self.conflicts.items():
-                causes[tuple(map(spec_name, conflict.specs)) or conflict.message.partition("\n")[0]].append(target)
-        room = max(_MOST_LINES // len(causes), 1)
-        several = len({target.platform for target in project.requests()}) > 1
+        groups = self._grouped(lambda conflict: conflict.cause)
+        if len(groups) > _MOST_EXACT_CAUSES:
+            groups = self._grouped(_packages_or_cause)
+        room = max(_MOST_LINES // len(groups), 1)
+        several_platforms = len({target.platform for target in project.requests()}) > 1
         lines = []
-        for targets in list(causes.values())[: _MOST_LINES - 1]:
-            cause, *details = self.conflicts[targets[0]].message.splitlines()
-            shown = details if len(details) < room else [*details[: max(room - 2, 0)], *details[-1:]][: room - 1]
-            alike = all(
-                self.conflicts[target].message.splitlines()[: len(shown) + 1] == [cause, *shown] for target in targets
-            )
-            names = some((str(target) if several else target.environment for target in targets), 8)
-            lines += [f"cannot lock {names}: {cause}{'' if alike else '; for the first:'}", *shown]
-        if len(causes) >= _MOST_LINES:
-            lines.append(f"and {len(causes) - _MOST_LINES + 1} more causes")
+        for targets in groups[: _MOST_LINES - 1]:
+            lines += self._paragraph(targets, room, several_platforms)
+        if len(groups) >= _MOST_LINES:
+            lines.append(f"and {len(groups) - _MOST_LINES + 1} more causes")
+        return EnvlockError("\n".join(lines), self._hint(project))
+
+    def _grouped(self, key: Callable[[Conflict], Hashable]) -> list[list[LockTarget]]:
+        groups = defaultdict(list)
+        for target, conflict in self.conflicts.items():
+            groups[key(conflict)].append(target)
+        return list(groups.values())
+
+    def _paragraph(self, targets: list[LockTarget], room: int, several_platforms: bool) -> list[str]:
+        """The first target's conflict, in at most `room` lines."""
+        messages = [self.conflicts[target].message.splitlines() for target in targets]
+        cause, *details = messages[0]
+        shown = _shortened(details, room - 1)
+        alike = all(message[: len(shown) + 1] == [cause, *shown] for message in messages)
+        names = [str(target) if several_platforms else target.environment for target in targets]
+        heading = f"cannot lock {some(names, 8)}: {cause}"
+        if not alike:
+            heading += "; for the first:"
+        return [heading, *shown]
+
+    def _hint(self, project: Project) -> str:
         hint = next(iter(self.conflicts.values())).hint
-        failing = [
-            project.environments[target.environment].axes
-            for target in self.conflicts
-            if target.environment in project.environments
-        ]
-        if (
-            project.manifest.matrix
-            and any(failing)
-            and (line := exclude_line(project.manifest.matrix, filter(None, failing)))
-        ):
+        names = [target.environment for target in self.conflicts if target.environment in project.environments]
+        cells = [project.environments[name].axes for name in names if project.environments[name].axes]
+        if not (project.manifest.matrix and cells):
+            return hint
+        if line := exclude_line(project.manifest.matrix, cells):
             hint += f"\nor drop those cells, by making this the exclude line of [matrix]:\n{line}"
-        return EnvlockError("\n".join(lines), hint)
+        return hint
+
+
+def _packages_or_cause(conflict: Conflict) -> Hashable:
+    return tuple(map(spec_name, conflict.specs)) or conflict.cause
+
+
+def _shortened(lines: list[str], room: int) -> list[str]:
+    """The last line is kept, as it names the clash."""
+    if len(lines) <= room:
+        return lines
+    if room == 0:
+        return []
+    return [*lines[: room - 1], lines[-1]]

@@ -1,7 +1,6 @@
 """Why a package is locked, and why at that version."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
@@ -9,9 +8,9 @@ from rattler import Version
 
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.lockfile.model import CondaFile, Pins, PypiFile
-from envlock.lockfile.pypi_graph import allows, edges, version_of
+from envlock.lockfile.pypi_graph import allows, edges, version_of, without_marker
 from envlock.lockfile.soundness import satisfies
-from envlock.project.model import LockTarget
+from envlock.project.model import LockTarget, Request
 from envlock.project.requirements.conda import spec_name
 from envlock.project.requirements.pypi import project_name
 from envlock.project.requirements.pypi_parsing import requirement
@@ -21,6 +20,7 @@ from envlock.resolve.pypi.files import offer_version
 from envlock.resolve.resolver import Resolver
 
 File = CondaFile | PypiFile
+Routes = dict[File | None, list[str]]  # For each package, the steps that lead to it. None is the manifest.
 
 
 class Edge(NamedTuple):
@@ -41,10 +41,8 @@ class Why(msgspec.Struct):
 
 
 def explain_pin(resolver: Resolver, target: LockTarget, pins: Pins, name: str, elsewhere: str = "") -> list[Why]:
-    graph = list(_edges(pins))
-    supplied = {file.location for file in pins.pypi if file.kind == "conda" and file.name == project_name(name)}
-    files: list[File] = [file for file in pins.conda if file.name == name.lower() or file.name in supplied]
-    files += [file for file in pins.pypi if file.name == project_name(name) and file.kind != "conda"]
+    graph = [*_conda_edges(pins), *_pypi_edges(pins)]
+    files = _files_named(pins, name)
     if not files:
         known = [file.name for file in pins.files()]
         raise EnvlockError(f"{name} is not in {target}", elsewhere or did_you_mean(name, known, "see `envlock list`"))
@@ -52,50 +50,75 @@ def explain_pin(resolver: Resolver, target: LockTarget, pins: Pins, name: str, e
     answers = []
     for file in files:
         incoming = [edge for edge in graph if edge.target == file and edge.asker in routes]
-        chains = [" -> ".join([*routes[edge.asker], _step(edge)]) for edge in incoming if not edge.only_bounds]
-        newest, reasons = None, ["the newest version is unknown: its channel or index could not be asked"]
-        with suppress(EnvlockError):
+        try:
             newest, reasons = _held_back(resolver, target, pins, file, incoming)
+        except EnvlockError:
+            newest = None
+            reasons = ["the newest version is unknown: its channel or index could not be asked"]
         kind = "conda" if isinstance(file, CondaFile) else "pypi"
-        answers.append(
-            Why(file.name, file.version, kind, sorted(set(chains), key=lambda c: (c.count(" -> "), c)), newest, reasons)
-        )
+        answers.append(Why(file.name, file.version, kind, _chains(routes, incoming), newest, reasons))
     return answers
 
 
-def _edges(pins: Pins) -> Iterator[Edge]:
+def _files_named(pins: Pins, name: str) -> list[File]:
+    """The conda package of that name or that supplies that project, and the project's own file."""
+    projects = [file for file in pins.pypi if file.name == project_name(name)]
+    conda_names = {name.lower(), *(file.location for file in projects if file.kind == "conda")}
+    files: list[File] = [file for file in pins.conda if file.name in conda_names]
+    files += [file for file in projects if file.kind != "conda"]
+    return files
+
+
+def _conda_edges(pins: Pins) -> Iterator[Edge]:
     conda = {file.name: file for file in pins.conda}
-    askers: list[tuple[File | None, tuple[str, ...], tuple[str, ...]]] = [
-        (None, pins.request.requires, pins.request.constraints)
-    ]
-    for asker, needs, bounds in [*askers, *((file, file.depends, file.constrains) for file in pins.conda)]:
+
+    def edges_from(asker: File | None, needs: tuple[str, ...], bounds: tuple[str, ...]) -> Iterator[Edge]:
         for spec in (*needs, *bounds):
             if target := conda.get(spec_name(spec)):
-                yield Edge(asker, spec, target, False, spec not in needs)
+                yield Edge(asker, spec, target, is_pypi=False, only_bounds=spec not in needs)
+
+    yield from edges_from(None, pins.request.requires, pins.request.constraints)
+    for file in pins.conda:
+        yield from edges_from(file, file.depends, file.constrains)
+
+
+def _pypi_edges(pins: Pins) -> Iterator[Edge]:
+    """A project that conda supplies shows as its conda package."""
+    conda = {file.name: file for file in pins.conda}
 
     def node(file: PypiFile) -> File:
         return conda.get(file.location, file) if file.kind == "conda" else file
 
     for parent, wanted, found in edges(pins):
         if found:
-            yield Edge(node(parent) if parent else None, str(wanted).partition(";")[0].strip(), node(found), True)
+            asker = node(parent) if parent else None
+            yield Edge(asker, without_marker(wanted), node(found), is_pypi=True)
 
 
 def _step(edge: Edge) -> str:
+    asker = f"{edge.asker.name} {edge.asker.version}" if edge.asker else "the manifest"
+    if edge.only_bounds:
+        verb = "allows only"
+    elif edge.asker:
+        verb = "needs"
+    else:
+        verb = "asks for"
     side = "PyPI" if edge.is_pypi else "conda"
-    if edge.asker is None:
-        return f"the manifest {'allows only' if edge.only_bounds else 'asks for'} {edge.text} ({side})"
-    return (
-        f"{edge.asker.name} {edge.asker.version} {'allows only' if edge.only_bounds else 'needs'} {edge.text} ({side})"
-    )
+    return f"{asker} {verb} {edge.text} ({side})"
 
 
-def _routes(graph: list[Edge]) -> dict[File | None, list[str]]:
+def _chains(routes: Routes, incoming: list[Edge]) -> list[str]:
+    """The shortest first."""
+    chains = {" -> ".join([*routes[edge.asker], _step(edge)]) for edge in incoming if not edge.only_bounds}
+    return sorted(chains, key=lambda chain: (chain.count(" -> "), chain))
+
+
+def _routes(graph: list[Edge]) -> Routes:
     """A shortest way from the manifest to each package."""
     outgoing: dict[File | None, list[Edge]] = {}
     for edge in graph:
         outgoing.setdefault(edge.asker, []).append(edge)
-    routes: dict[File | None, list[str]] = {None: []}
+    routes: Routes = {None: []}
     waiting: list[File | None] = [None]
     for asker in waiting:
         for edge in outgoing.get(asker, ()):
@@ -105,51 +128,60 @@ def _routes(graph: list[Edge]) -> dict[File | None, list[str]]:
     return routes
 
 
-def newest_of(resolver: Resolver, pins: Pins, file: File) -> File | None:
+def _newer_conda(resolver: Resolver, pins: Pins, file: CondaFile) -> CondaFile | None:
     """The newest release, if it is newer than the pin."""
-    if isinstance(file, CondaFile):
-        anywhere = msgspec.structs.replace(pins.request, axes={})  # A CPU build counts, so that the gap is explained.
-        offered = CondaSolver(resolver.channels, anywhere).offered(
-            file.name, python_of(pins.request.requires) if file.name != "python" else ""
-        )
-        best = max(offered, key=lambda other: (Version(other.version), other.build_number), default=file)
-        return best if Version(best.version) > Version(file.version) else None
-    offers = resolver.catalog.offers(file.name, pins.request.pypi_rules) if file.kind in ("index", "links") else []
-    for offer in offers:
-        if not offer_version(offer).is_prerelease and not all(link.yanked for link in offer.release.links()):
-            newer = offer_version(offer) > (version_of(file.version) or offer_version(offer))
-            return msgspec.structs.replace(file, version=offer.release.version) if newer else None
+    anywhere = msgspec.structs.replace(pins.request, axes={})  # A CPU build counts, so that the gap is explained.
+    python = "" if file.name == "python" else python_of(pins.request.requires)
+    offered = CondaSolver(resolver.channels, anywhere).offered(file.name, python)
+    best = max(offered, key=lambda other: (Version(other.version), other.build_number), default=file)
+    return best if Version(best.version) > Version(file.version) else None
+
+
+def _newer_pypi(resolver: Resolver, pins: Pins, file: PypiFile) -> PypiFile | None:
+    """The newest final release that is not yanked, if it is newer than the pin."""
+    if not file.is_from_index:
+        return None
+    pinned = version_of(file.version)
+    for offer in resolver.catalog.offers(file.name, pins.request.pypi_rules):
+        version = offer_version(offer)
+        if version.is_prerelease or all(link.yanked for link in offer.release.links()):
+            continue
+        if pinned is None or version <= pinned:
+            return None
+        return msgspec.structs.replace(file, version=offer.release.version)
     return None
 
 
 def _held_back(
     resolver: Resolver, target: LockTarget, pins: Pins, file: File, incoming: list[Edge]
-) -> tuple[str, list[str]]:
-    best = newest_of(resolver, pins, file)
+) -> tuple[str | None, list[str]]:
+    """The newest version, and what keeps the pin from it."""
+    best = _newer_conda(resolver, pins, file) if isinstance(file, CondaFile) else _newer_pypi(resolver, pins, file)
     if best is None:
         return file.version, []
-
-    def permits(edge: Edge) -> bool:
-        if edge.only_bounds and edge.asker:
-            return True  # Often the package's own other half, which would move with it.
-        if edge.is_pypi or not isinstance(best, CondaFile):
-            return allows(requirement(edge.text), best.version)
-        return satisfies(best, " ".join(edge.text.split()[:2]))
-
-    if reasons := list(dict.fromkeys(_step(edge) for edge in incoming if not permits(edge))):
-        return best.version, reasons
-    request = pins.request
-    if isinstance(best, CondaFile):
-        request = msgspec.structs.replace(request, requires=(*request.requires, f"{best.name} =={best.version}"))
-    else:
-        request = msgspec.structs.replace(request, pypi=(*request.pypi, f"{best.name}=={best.version}"))
+    forbidding = [_step(edge) for edge in incoming if not _permits(edge, best)]
+    if forbidding:
+        return best.version, list(dict.fromkeys(forbidding))
     try:
-        resolver.pins(target, request, [pins])
+        resolver.pins(target, _requiring(pins.request, best), [pins])
     except Conflict as conflict:
-        return best.version, [
-            line.strip()
-            for line in conflict.message.replace(
-                "the manifest asks for " + f"{best.name}=={best.version}", f"{best.name} {best.version}"
-            ).splitlines()
-        ]
+        # The trial's requirement is not the manifest's.
+        trial = f"the manifest asks for {best.name}=={best.version}"
+        message = conflict.message.replace(trial, f"{best.name} {best.version}")
+        return best.version, [line.strip() for line in message.splitlines()]
     return best.version, [f"only the lock; run `envlock lock --update {file.name}`"]
+
+
+def _permits(edge: Edge, file: File) -> bool:
+    if edge.only_bounds and edge.asker:
+        return True  # Often the package's own other half, which would move with it.
+    if edge.is_pypi or not isinstance(file, CondaFile):
+        return allows(requirement(edge.text), file.version)
+    name_and_version = " ".join(edge.text.split()[:2])
+    return satisfies(file, name_and_version)
+
+
+def _requiring(request: Request, file: File) -> Request:
+    if isinstance(file, CondaFile):
+        return msgspec.structs.replace(request, requires=(*request.requires, f"{file.name} =={file.version}"))
+    return msgspec.structs.replace(request, pypi=(*request.pypi, f"{file.name}=={file.version}"))

@@ -8,6 +8,8 @@ from envlock.project.model import Request
 from envlock.project.requirements.conda import spec_name, split_channel
 
 _ALL = ("", "cpu", "cuda", "rocm")
+# A framework's CPU build brings in the CPU builds of these.
+_FRAMEWORK_PARTS = {"libtorch", "tensorflow-base", "libxgboost", "py-xgboost", "libfaiss"}
 
 
 class DeviceRule:
@@ -17,20 +19,19 @@ class DeviceRule:
         # Asking for a CPU build by name is no silent fall-back.
         asked = [spec for spec in request.requires if "cpu" in split_channel(spec)[1]]
         self._exempt = {spec_name(spec).removesuffix("-cpu") for spec in asked}
-        self._exempt |= {"libtorch", "tensorflow-base", "libxgboost", "py-xgboost", "libfaiss"} if asked else set()
+        if asked:
+            self._exempt |= _FRAMEWORK_PARTS
 
     def allowed(self, name: str, offered: Collection[str]) -> Collection[str]:
         """`offered` are the devices that the package has builds for, with any Python."""
         kind = self.stack.kind
         if not kind:
             return _ALL
-        matters = name in self._direct or name in FRAMEWORKS or "cpu" in offered
-        if (
-            kind != "cpu"
-            and kind in offered
-            and matters
-            and name not in self._exempt
-            and not name.startswith(EITHER_BUILD)
-        ):
+        if kind != "cpu" and kind in offered and self._must_use_gpu(name, offered):
             return (kind,)
         return "", "cpu", kind
+
+    def _must_use_gpu(self, name: str, offered: Collection[str]) -> bool:
+        if name in self._exempt or name.startswith(EITHER_BUILD):
+            return False
+        return name in self._direct or name in FRAMEWORKS or "cpu" in offered

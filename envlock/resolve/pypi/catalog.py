@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from envlock.context import Context
-from envlock.index.pypi_metadata import Metadata, wheel_metadata
+from envlock.index.pypi_metadata import Metadata
 from envlock.index.pypi_pages import Link, Release, index_url, releases
+from envlock.index.wheel_metadata import wheel_metadata
 from envlock.lockfile.model import PypiKind
 from envlock.lockfile.pypi_graph import version_of
 from envlock.project.requirements.pypi import PypiRules
@@ -25,14 +26,17 @@ class Offer(NamedTuple):
 
 class PypiCatalog:
     def __init__(self, context: Context, root: Path) -> None:
-        self.context, self._root = context, root
+        self.context = context
+        self.root = root
         self._answers: dict[object, Future[Any]] = {}
         self._asking = threading.Lock()
         # Offline there is nothing to wait for, and threads would only contend.
         self._ahead = None if context.client.offline else ThreadPoolExecutor(context.settings.network.connections)
 
     def once(self, key: object, work: Callable[[], T]) -> T:
-        if (future := self._answers.get(key)) is None:
+        """The first thread to ask does the work, and the others wait for its answer or its error."""
+        future = self._answers.get(key)
+        if future is None:
             own: Future[T] = Future()
             with self._asking:
                 future = self._answers.setdefault(key, own)
@@ -64,21 +68,24 @@ class PypiCatalog:
         return self.once(key, lambda: self._offers(project, rules, own))
 
     def _offers(self, project: str, rules: PypiRules, own: str | None) -> list[Offer]:
-        pages = [self._page(project, "links", location) or [] for location in ([] if own else rules.find_links)]
-        for index in [own] if own else rules.indexes:
+        find_links = () if own else rules.find_links
+        indexes = (own,) if own else rules.indexes
+        pages = [self._page(project, "links", location) for location in find_links]
+        for index in indexes:
             page = self._page(project, "index", index)
-            pages.append(page or [])
+            pages.append(page)
             # A page with no usable file still owns its name: it may be all that a refusal shows.
             if page is not None and not rules.merge_indexes:
                 break
-        if len(pages := [page for page in pages if page]) == 1:
-            return pages[0]
-        merged = [offer for page in pages for offer in page]
+        filled = [page for page in pages if page]
+        if len(filled) == 1:
+            return filled[0]
+        merged = [offer for page in filled for offer in page]
         return sorted(merged, key=lambda offer: version_of(offer.release.version) or 0, reverse=True)
 
     def _page(self, project: str, kind: PypiKind, location: str) -> list[Offer] | None:
-        url = self.once(("url", location), lambda: index_url(self.context, location, self._root))
-        found = releases(self.context, url, project, kind == "links")
+        url = self.once(("url", location), lambda: index_url(self.context, location, self.root))
+        found = releases(self.context, url, project, flat=kind == "links")
         return None if found is None else [Offer(release, kind, location) for release in found]
 
     def metadata(self, link: Link) -> Metadata:

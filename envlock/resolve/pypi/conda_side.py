@@ -25,14 +25,18 @@ class Assumption(NamedTuple):
     versions: frozenset[str]
 
     def constraint(self) -> str:
-        return f"{self.name} " + ("|".join(f"=={version}" for version in sorted(self.versions)) or "==999999999")
+        if not self.versions:
+            return f"{self.name} ==999999999"  # No package has this version, so it is kept out.
+        return f"{self.name} " + "|".join(f"=={version}" for version in sorted(self.versions))
 
 
 class CondaSide:
-    def __init__(self, solver: CondaSolver, overlaps: Overlaps, pins: list[CondaFile], python: str) -> None:
-        self.solver, self.overlaps = solver, overlaps
-        self._pins, self._python = pins, python
-        self.model: dict[str, CondaFile] = {}
+    def __init__(self, solver: CondaSolver, overlaps: Overlaps, pins: Sequence[CondaFile], python: str) -> None:
+        self.solver = solver
+        self.overlaps = overlaps
+        self._pins = pins
+        self._python = python
+        self.model: dict[str, CondaFile] = {}  # Conda's present answer, by name.
         self.files = cache(self._files)
         self._detours = 0
 
@@ -47,7 +51,10 @@ class CondaSide:
         if file := self.supplier(project):
             return file.name
         for name in self.overlaps.candidates(project):
-            if name not in self.model and self.files(name) and self.overlaps.supplies(self.files(name)[0], project):
+            if name in self.model:
+                continue
+            files = self.files(name)
+            if files and self.overlaps.supplies(files[0], project):
                 return name
         return None
 
@@ -69,16 +76,20 @@ class CondaSide:
         return None
 
     def honour(self, assumptions: Sequence[Assumption]) -> tuple[CondaFile, ...] | None:
+        """An answer in which every assumption holds, if there is one."""
         self._detours = 0
-        return self._holding(
-            [assumption.constraint() for assumption in assumptions], [c.name for c in assumptions if c.versions]
-        )
+        constraints = [assumption.constraint() for assumption in assumptions]
+        present = [assumption.name for assumption in assumptions if assumption.versions]
+        return self._holding(constraints, present)
 
     def _holding(self, constraints: list[str], names: list[str]) -> tuple[CondaFile, ...] | None:
         """A constraint cannot make a package present, so this tries each build that would bring it in."""
         files = self.solve(constraints)
-        missing = [name for name in names if all(file.name != name for file in files or ())]
-        if files is None or not missing:
+        if files is None:
+            return None
+        present = {file.name for file in files}
+        missing = [name for name in names if name not in present]
+        if not missing:
             return files
         for file in self.solver.dependents(missing[0], self._python):
             exact = f"{file.name} =={file.version} {file.build}"
@@ -93,6 +104,7 @@ class CondaSide:
         return file.version in assumption.versions if file else not assumption.versions
 
     def smallest_refused(self, assumptions: Sequence[Assumption]) -> list[Assumption]:
+        """Of assumptions that conda cannot honour together, a set from which none can be dropped."""
         core = [assumption for assumption in assumptions if not self.holds(assumption)]
         if self.honour(core):
             core = list(assumptions)

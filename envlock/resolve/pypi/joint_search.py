@@ -1,8 +1,8 @@
 """One answer across conda and PyPI.
 
 resolvelib answers the PyPI side, taking it on trust that conda can supply any version that it
-has. Conda is then asked. It either moves to suit, or refuses a smallest set of those claims, which
-the next search avoids.
+has. Conda is then asked. It either moves to suit, or refuses a smallest set of those assumptions,
+which the next search avoids.
 """
 
 from collections.abc import Callable, Iterable
@@ -13,6 +13,7 @@ from envlock.lockfile.model import CondaFile, PypiFile
 from envlock.resolve.conflict import Conflict
 from envlock.resolve.pypi.choices import Choices
 from envlock.resolve.pypi.conda_side import Assumption, CondaSide
+from envlock.resolve.pypi.needs import ExtraId
 from envlock.resolve.pypi.provider import Provider
 from envlock.resolve.pypi.search import Answer, search
 
@@ -42,45 +43,56 @@ def solve_jointly(conda: CondaSide, choices_for: Callable[[Iterable[CondaFile]],
                 return _files(conda, answer)
         else:
             refused.append(conda.smallest_refused(assumptions))
-    stuck = ", ".join(assumption.project for assumption in (refused[-1] if refused else assumptions)[:5])
+    last = refused[-1] if refused else assumptions
+    stuck = ", ".join(assumption.project for assumption in last[:5])
     raise Conflict(f"gave up after {MAX_EXCHANGES} exchanges between conda and PyPI, stuck on {stuck}", "pin these")
 
 
-def _chosen(answer: Answer) -> dict[str, PypiFile]:
-    return {name: pick.choice.file for name, pick in answer.picks.items() if name[0] != "#" and "[" not in name}
-
-
 def _agrees(provider: Provider, answer: Answer) -> bool:
-    for project, file in _chosen(answer).items():
+    """Whether conda's present packages are as the answer assumes."""
+    for project, file in answer.files().items():
         supplier = provider.conda.supplier(project)
         if (supplier is not None) != (file.kind == "conda"):
             return False
-        if supplier and not all(provider.allows(need, supplier.version) for need in answer.needs[project]):
+        if supplier and not all(need.allows(supplier.version) for need in answer.needs_for(project)):
             return False
     return True
 
 
 def _assumptions(provider: Provider, answer: Answer) -> tuple[list[Assumption], frozenset[str]]:
     """What the answer takes for granted, and looser bounds that leave each supplier open."""
-    assumptions, bounds = [], set()
-    for project, file in _chosen(answer).items():
-        if name := file.location if file.kind == "conda" else provider.conda.possible_supplier(project):
-            needs = [need for need in answer.needs[project] if file.kind == "conda" or not need.exact]
-            versions = frozenset() if project in provider.direct else provider.conda_versions(name, needs)
-            assumptions.append(Assumption(project, name, versions if file.kind == "conda" else frozenset()))
-            if len(versions) < len(provider.conda.files(name)):
-                bounds.add(Assumption(project, name, versions).constraint())
+    assumptions = []
+    bounds = set()
+    for project, file in answer.files().items():
+        from_conda = file.kind == "conda"
+        name = file.location if from_conda else provider.conda.possible_supplier(project)
+        if not name:
+            continue
+        versions: frozenset[str] = frozenset()
+        if project not in provider.candidates.direct:
+            needs = [need for need in answer.needs_for(project) if from_conda or not need.exact]
+            versions = provider.candidates.conda_versions(name, needs)
+        suitable = Assumption(project, name, versions)
+        absent = Assumption(project, name, frozenset())
+        assumptions.append(suitable if from_conda else absent)
+        if len(versions) < len(provider.conda.files(name)):
+            bounds.add(suitable.constraint())
     return assumptions, frozenset(bounds)
 
 
 def _files(conda: CondaSide, answer: Answer) -> tuple[PypiFile, ...]:
-    files = _chosen(answer)
-    for name, pick in answer.picks.items():
-        if "[" in name:
-            files[pick.choice.file.name] = pick.choice.file
-    for project, file in files.items():
-        if file.kind == "conda":
-            files[project] = msgspec.structs.replace(file, version=conda.model[file.location].version)
-        elif (twin := conda.model.get(project)) and twin.is_python_library:
-            files[project] = msgspec.structs.replace(file, apart=True)
-    return tuple(file for _, file in sorted(files.items()))
+    files = answer.files()
+    # Of conda's picks, only an extra's knows what the extras require.
+    for identifier, pick in answer.picks.items():
+        if isinstance(identifier, ExtraId):
+            files[identifier.project] = pick.choice.file
+    return tuple(_as_locked(files[project], conda) for project in sorted(files))
+
+
+def _as_locked(file: PypiFile, conda: CondaSide) -> PypiFile:
+    if file.kind == "conda":
+        return msgspec.structs.replace(file, version=conda.model[file.location].version)
+    namesake = conda.model.get(file.name)
+    if namesake and namesake.is_python_library:
+        return msgspec.structs.replace(file, apart=True)
+    return file

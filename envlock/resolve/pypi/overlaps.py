@@ -24,6 +24,7 @@ from envlock.store import records
 from envlock.store.memos import remembered
 
 _INFO = re.compile(r"site-packages/(?:[^/]+\.egg/EGG-INFO|[^/]+\.(?:dist|egg)-info)(?=[/\"\n])", re.IGNORECASE)
+_UNREADABLE = (NoRanges, zipfile.BadZipFile, tarfile.TarError, zstandard.ZstdError)
 
 
 class Holdings(msgspec.Struct):
@@ -33,14 +34,17 @@ class Holdings(msgspec.Struct):
 
 class Overlaps:
     def __init__(self, context: Context, root: Path, renames: dict[str, str], conda_names: Collection[str]) -> None:
-        self._context, self._root = context, root
+        self._context = context
+        self._root = root
         self._by_spelling: dict[str, list[str]] = defaultdict(list)
         self._declared: dict[str, list[str]] = defaultdict(list)
         self._known: dict[CondaFile, Holdings] = {}
-        self._own = renames
+        self._renames = renames
         for name in sorted(conda_names):
             self._by_spelling[project_name(name)].append(name)
-            for project in filter(None, [renames.get(name, RENAMES.get(name)), *ALSO.get(name, ())]):
+            if renamed := renames.get(name, RENAMES.get(name)):
+                self._declared[renamed].append(name)
+            for project in ALSO.get(name, ()):
                 self._declared[project].append(name)
 
     def candidates(self, project: str) -> list[str]:
@@ -50,15 +54,17 @@ class Overlaps:
         return list(dict.fromkeys([*self._declared.get(project, ()), *guessed]))
 
     def supplies(self, file: CondaFile, project: str) -> bool:
-        if file.name in self._own:
-            return self._own[file.name] == project
+        if file.name in self._renames:
+            return self._renames[file.name] == project
         if not file.is_python_library:
             return False
         if project in ALSO.get(file.name, ()):
             return True
         holdings = self._holdings(file)
-        named = project in (project_name(file.name), RENAMES.get(file.name))
-        return project in holdings.projects or (named and holdings.has_modules and not holdings.projects)
+        if holdings.projects:
+            return project in holdings.projects
+        # With no dist-info to go by, the name decides.
+        return holdings.has_modules and project in (project_name(file.name), RENAMES.get(file.name))
 
     def _holdings(self, file: CondaFile) -> Holdings:
         if file not in self._known:
@@ -75,14 +81,10 @@ class Overlaps:
         """A .conda file's list of paths can be had without its payload."""
         wanted = conda_tree.wanted(self._context, file, self._root)
         if file.filename.endswith(".conda") and not self._context.store.path(wanted.name).exists():
-            broken = (NoRanges, zipfile.BadZipFile, tarfile.TarError, zstandard.ZstdError, StopIteration)
-            with suppress(*broken), open_remote(self._context.client, wanted.artifact.urls[0]) as archive:
-                info = next(name for name in archive.namelist() if name.startswith("info-"))
-                unpacked = zstandard.ZstdDecompressor().stream_reader(archive.open(info))
-                with tarfile.open(fileobj=unpacked, mode="r|") as members:
-                    for member in members:
-                        if member.name == "info/paths.json" and (stream := members.extractfile(member)):
-                            return stream.read(conda_tree.MAX_METADATA_BYTES).decode(errors="replace")
+            with suppress(*_UNREADABLE), open_remote(self._context.client, wanted.artifact.urls[0]) as archive:
+                paths = _paths_json(archive)
+                if paths is not None:
+                    return paths
         return "".join(f"{entry.path}\n" for entry in records.read_listing(self._tree(file)))
 
     def _tree(self, file: CondaFile) -> Path:
@@ -96,19 +98,33 @@ class Overlaps:
         for entry in records.read_listing(tree):
             folder, _, name = entry.path.rpartition("/")
             parent, _, info = folder.rpartition("/")
-            if parent.endswith("site-packages") and project_name(info.partition("-")[0]) == project:
-                if name == "METADATA":
-                    return tuple(
-                        text
-                        for text in read_metadata(tree / "files" / entry.path).requires
-                        if "extra" in text.partition(";")[2]
-                    )
-                if name == "requires.txt":
-                    return tuple(_egg_extras((tree / "files" / entry.path).read_text("utf-8", "replace").splitlines()))
+            if not parent.endswith("site-packages") or project_name(info.partition("-")[0]) != project:
+                continue
+            if name == "METADATA":
+                requires = read_metadata(tree / "files" / entry.path).requires
+                return tuple(text for text in requires if "extra" in text.partition(";")[2])
+            if name == "requires.txt":
+                text = (tree / "files" / entry.path).read_text("utf-8", "replace")
+                return tuple(_egg_extras(text.splitlines()))
         return ()
 
 
+def _paths_json(archive: zipfile.ZipFile) -> str | None:
+    info = next((name for name in archive.namelist() if name.startswith("info-")), None)
+    if info is None:
+        return None
+    unpacked = zstandard.ZstdDecompressor().stream_reader(archive.open(info))
+    with tarfile.open(fileobj=unpacked, mode="r|") as members:
+        for member in members:
+            if member.name != "info/paths.json":
+                continue
+            if stream := members.extractfile(member):
+                return stream.read(conda_tree.MAX_METADATA_BYTES).decode(errors="replace")
+    return None
+
+
 def _egg_extras(lines: Iterable[str]) -> Iterable[str]:
+    """An egg lists them in sections headed `[EXTRA:MARKER]`."""
     extra = marker = ""
     for line in map(str.strip, lines):
         if line.startswith("["):
