@@ -18,6 +18,7 @@ _CHANNEL_TOKEN = re.compile(r"^(https?://\S+?)/t/[^/\s]+(?=/|$)")
 _SECRET_PARAMETER = re.compile(
     r"(?<=[?&])[\w.-]*(?:token|key|sig|signature|password|secret|credential|auth)=[^&#\s]*&?", re.IGNORECASE
 )
+# A `?` or `&` that is left at the end of an address once a parameter is gone.
 _DANGLING = re.compile(r"(://[^\s?]*)(?:\?|(\?\S*?)&)(?=$|[#\s])")
 
 
@@ -25,7 +26,9 @@ def without_secrets(text: str) -> str:
     """Any text, less the passwords and tokens of the addresses in it."""
     if "://" not in text:
         return text
-    text = _SECRET_PARAMETER.sub("", _CONDA_TOKEN.sub(r"\1", USERINFO.sub("", text)))
+    text = USERINFO.sub("", text)
+    text = _CONDA_TOKEN.sub(r"\1", text)
+    text = _SECRET_PARAMETER.sub("", text)
     return _DANGLING.sub(lambda match: match[1] + (match[2] or ""), text)
 
 
@@ -37,13 +40,16 @@ def with_tokens_replaced(url: str, replacement: Callable[[str], str], is_channel
     """An address with no password, and with a replacement for each token in its path or query."""
 
     def in_path(match: re.Match[str]) -> str:
-        return f"{match[1]}/t/{replacement(match[0].rpartition('/')[2])}"
+        _, _, token = match[0].rpartition("/")
+        return f"{match[1]}/t/{replacement(token)}"
 
     def in_query(match: re.Match[str]) -> str:
         return re.sub("(?<==)[^&]*", lambda token: replacement(token[0]), match[0], count=1)
 
-    token = _CHANNEL_TOKEN if is_channel else _CONDA_TOKEN
-    return _SECRET_PARAMETER.sub(in_query, token.sub(in_path, USERINFO.sub("", url, 1)))
+    path_token = _CHANNEL_TOKEN if is_channel else _CONDA_TOKEN
+    url = USERINFO.sub("", url, count=1)
+    url = path_token.sub(in_path, url)
+    return _SECRET_PARAMETER.sub(in_query, url)
 
 
 def is_folder(location: str) -> bool:
@@ -51,7 +57,7 @@ def is_folder(location: str) -> bool:
 
 
 def location_url(location: str, root: Path) -> str:
-    """The URL of a place that a manifest gives as a URL, or as a path from `root`."""
+    """The URL of a location that a manifest gives as a URL, or as a path from `root`."""
     if "://" in location:
         return without_secrets(location).rstrip("/")
     return Path(os.path.normpath(root / inputs.expand_user(location))).as_uri()
@@ -60,7 +66,7 @@ def location_url(location: str, root: Path) -> str:
 def channel_url(channel: str, root: Path) -> str:
     if "://" in channel or is_folder(channel):
         return location_url(channel, root)
-    from rattler import Channel
+    from rattler import Channel  # It is slow to import, and most commands ask no channel.
 
     if not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", channel):
         raise EnvlockError(f"{channel!r} is not a channel", "give a name, a URL or a folder such as ./channel")
@@ -87,7 +93,9 @@ def with_variable_mirrors(urls: list[str]) -> list[str]:
     result = []
     for url in urls:
         parts = urlsplit(url)
-        if mirror := inputs.passed_on().get("URL_MIRROR_" + re.sub(r"\W", "_", parts.hostname or "")):
+        variable = "URL_MIRROR_" + re.sub(r"\W", "_", parts.hostname or "")
+        mirror = inputs.passed_on().get(variable)
+        if mirror:
             result.append(mirror.rstrip("/") + url.removeprefix(f"{parts.scheme}://{parts.netloc}"))
         result.append(url)
     return result
