@@ -4,11 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
 from envlock import inputs
-from envlock.base import report
-from envlock.base.errors import EnvlockError, did_you_mean
+from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
 from envlock.base.schema import convert, parse_toml
 from envlock.inputs.discovery import entered_manifest, find_manifest
@@ -16,20 +13,21 @@ from envlock.net.urls import channel_without_secrets
 from envlock.project import matrix
 from envlock.project.builds.environments import (
     OWN_PROJECT,
-    Named,
     step_environments,
     wheel_environments,
     with_output_needs,
 )
-from envlock.project.builds.matrix import BuildMatrix, check_references
+from envlock.project.builds.matrix import BuildMatrix
 from envlock.project.builds.source_pins import source_requests
-from envlock.project.compose import EnvironmentDefinition, compose
+from envlock.project.builds.validation import check_build_tables
+from envlock.project.compose import compose
+from envlock.project.definitions import Features, user_environments
 from envlock.project.manifest import schema
 from envlock.project.manifest.dates import cutoff_text
 from envlock.project.manifest.pixi import pixi_renames
-from envlock.project.manifest.pyproject import Declared, ProjectTable, Pyproject, declared_features
-from envlock.project.manifest.validation import check_manifest, check_name, located
-from envlock.project.model import Project
+from envlock.project.manifest.pyproject import Pyproject
+from envlock.project.manifest.validation import check_manifest, located
+from envlock.project.model import Environment, Project
 from envlock.project.requirements.pypi import project_name
 from envlock.project.roles import Role, role_of
 from envlock.project.tasks import check_tasks
@@ -63,52 +61,61 @@ def parse_project(path: Path, text: str) -> Project:
     manifest = convert(table, schema.Manifest, str(path), ".".join(keys), schema.UNSUPPORTED)
     pyproject = convert(document, Pyproject, str(path)) if keys else Pyproject()
     with located(str(path)):
-        workspace = manifest.workspace or manifest.project
-        if not workspace or (manifest.workspace and manifest.project):
-            hint = 'it holds channels = ["conda-forge"] and platforms = ["linux-64"]'
-            raise EnvlockError("there must be one [workspace] table", hint)
+        workspace = _workspace_table(manifest)
         check_manifest(manifest, workspace)
         cutoff = cutoff_text(workspace.exclude_newer)
-        check_references(manifest)
-        named = _feature_finder(manifest, declared_features(pyproject))
+        check_build_tables(manifest, workspace)
+
+        features = Features(manifest, pyproject)
         cells = matrix.expand(manifest.matrix) if manifest.matrix else []
         builds = BuildMatrix(manifest, cells) if manifest.steps else None
-        definitions = _definitions(
-            manifest,
-            cells,
-            named,
-            {*pyproject.dependency_groups, *(pyproject.project or ProjectTable()).optional_dependencies},
-        )
+        definitions = user_environments(manifest, cells, features)
         if builds:
-            definitions += step_environments(manifest, workspace, builds, named)
-        elif own := _buildable_project(path, keys, pyproject):
-            definitions += wheel_environments(definitions, own)
+            definitions += step_environments(manifest, workspace, builds, features)
+        elif own_name := _buildable_project(path, keys, pyproject):
+            definitions += wheel_environments(definitions, own_name)
+
         renames = pixi_renames(manifest, workspace, path.parent) | manifest.pypi_names
-        composed = (
-            compose(with_output_needs(manifest, definition), workspace, cutoff, renames) for definition in definitions
+        composed = [compose(with_output_needs(manifest, each), workspace, cutoff, renames) for each in definitions]
+        environments, tooling = _by_role(composed)
+        project = Project(
+            path=path,
+            text=text,
+            manifest=manifest,
+            workspace=workspace,
+            environments=environments,
+            secret_urls=[each for each in _strings(document) if channel_without_secrets(each) != each],
+            tooling=tooling,
+            builds=builds,
+            sources=source_requests(manifest.sources),
+            is_pixis=path.name == "pixi.toml" or "pixi" in keys,
         )
-        every = {each.name: each for each in composed if each.requests}
-        environments = {name: each for name, each in every.items() if role_of(name) is Role.USER}
-        if not environments:
-            raise EnvlockError("none of the platforms has the matrix's GPUs", "add cpu = true, or linux-64")
-    tooling = {name: each for name, each in every.items() if role_of(name) is not Role.USER}
-    secret_urls = [text for text in _strings(document) if channel_without_secrets(text) != text]
-    is_pixis = path.name == "pixi.toml" or "pixi" in keys
-    project = Project(
-        path,
-        text,
-        manifest,
-        workspace,
-        environments,
-        secret_urls,
-        tooling,
-        builds,
-        source_requests(manifest.sources),
-        is_pixis,
-    )
-    with located(str(path)):
         check_tasks(project.tasks())
     return project
+
+
+def _workspace_table(manifest: schema.Manifest) -> schema.Workspace:
+    tables = [table for table in (manifest.workspace, manifest.project) if table]
+    if len(tables) != 1:
+        hint = 'it holds channels = ["conda-forge"] and platforms = ["linux-64"]'
+        raise EnvlockError("there must be one [workspace] table", hint)
+    return tables[0]
+
+
+def _by_role(composed: list[Environment]) -> tuple[dict[str, Environment], dict[str, Environment]]:
+    """Those that people enter, and those that builds need. One that is for no platform is dropped."""
+    environments = {}
+    tooling = {}
+    for environment in composed:
+        if not environment.requests:
+            continue
+        if role_of(environment.name) is Role.USER:
+            environments[environment.name] = environment
+        else:
+            tooling[environment.name] = environment
+    if not environments:
+        raise EnvlockError("none of the platforms has the matrix's GPUs", "add cpu = true, or linux-64")
+    return environments, tooling
 
 
 def _buildable_project(path: Path, keys: tuple[str, ...], pyproject: Pyproject) -> str | None:
@@ -121,48 +128,12 @@ def _buildable_project(path: Path, keys: tuple[str, ...], pyproject: Pyproject) 
     return project_name(pyproject.project.name if pyproject.project else OWN_PROJECT)
 
 
-def _feature_finder(manifest: schema.Manifest, declared: dict[str, Declared]) -> Named:
-    top = schema.Feature(**{key: getattr(manifest, key) for key in schema.Shared.__struct_fields__})
-    if "default" in manifest.feature:
-        raise EnvlockError("feature.default: the top level of the manifest is the default feature", "move it there")
-    features = manifest.feature | {"default": top}
-    return lambda *names: [table[name] for name in names for table in (features, declared) if name in table]
-
-
-def _definitions(
-    manifest: schema.Manifest, cells: list[matrix.Cell], named: Named, declared: set[str]
-) -> list[EnvironmentDefinition]:
-    # A feature for an excluded cell is no mistake.
-    unexcluded = matrix.expand(replace(manifest.matrix, exclude=[])) if manifest.matrix else []
-    used = {name for cell in unexcluded for name in cell.features}
-    definitions = {
-        cell.name: EnvironmentDefinition(cell.name, named(*cell.features, "default"), cell.axes) for cell in cells
-    }
-    definitions = definitions or {"default": EnvironmentDefinition("default", named("default"))}
-    for name, entry in manifest.environments.items():
-        table = schema.Environment(features=entry) if isinstance(entry, list) else entry
-        with located(f"environments.{name}"):
-            check_name(name)
-            if cells and name in definitions:
-                raise EnvlockError("the matrix has a cell of this name", f"add to it with [feature.{name}]")
-            for feature in table.features:
-                if not named(feature):
-                    hint = did_you_mean(feature, [*manifest.feature, *declared], f"add [feature.{feature}]")
-                    raise EnvlockError(f"there is no feature named {feature}", hint)
-        used.update(table.features)
-        chosen = named(*table.features, *([] if table.no_default_feature else ["default"]))
-        definitions[name] = EnvironmentDefinition(name, [table, *chosen], solve_group=table.solve_group)
-    for name in manifest.feature:
-        if name not in used and name not in declared:
-            report.warn(
-                f"no environment uses [feature.{name}]; {did_you_mean(name, used, 'list it under [environments]')}"
-            )
-    return list(definitions.values())
-
-
 def _strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, dict):
+        for item in value.values():
+            yield from _strings(item)
+    elif isinstance(value, list):
+        for item in value:
             yield from _strings(item)

@@ -14,12 +14,18 @@ from envlock.project.manifest.schema import Exclusion, Matrix
 MAX_CELLS = 1000
 Axes = dict[str, str]
 
-# Each axis's prefix in a name, the form of its values, and an example.
+
+class _Axis(msgspec.Struct, frozen=True):
+    prefix: str  # In a cell's name.
+    form: str  # A pattern for its values.
+    example: str
+
+
 _AXES = {
-    "python": ("py", r"\d\.\d{1,2}(\.\d{1,2})?", "3.12"),
-    "cuda": ("cu", r"(9|[1-9]\d)(\.\d{1,2})?", "12.4"),
-    "cudnn": ("cudnn", r"\d{1,2}(\.\d{1,3}){0,3}", "9"),
-    "rocm": ("rocm", r"\d{1,2}(\.\d{1,2}){0,2}", "6.0.2"),
+    "python": _Axis("py", r"\d\.\d{1,2}(\.\d{1,2})?", "3.12"),
+    "cuda": _Axis("cu", r"(9|[1-9]\d)(\.\d{1,2})?", "12.4"),
+    "cudnn": _Axis("cudnn", r"\d{1,2}(\.\d{1,3}){0,3}", "9"),
+    "rocm": _Axis("rocm", r"\d{1,2}(\.\d{1,2}){0,2}", "6.0.2"),
 }
 
 
@@ -40,96 +46,169 @@ class Cell(msgspec.Struct, frozen=True):
     def features(self) -> list[str]:
         """The features that apply, the most particular first."""
         kinds: list[str] = [axis for axis in ("cudnn", "cuda", "rocm") if axis in self.axes] or ["cpu"]
-        return list(dict.fromkeys([self.name, *(part(*item) for item in reversed(self.axes.items())), *kinds]))
+        parts = [part(axis, value) for axis, value in reversed(self.axes.items())]
+        return list(dict.fromkeys([self.name, *parts, *kinds]))
 
 
 def part(axis: str, value: str) -> str:
-    return "cpu" if axis == "cpu" else _AXES[axis][0] + value.replace(".", "")
+    """An axis's word in a cell's name, such as py312."""
+    if axis == "cpu":
+        return "cpu"
+    return _AXES[axis].prefix + value.replace(".", "")
+
+
+def cell_name(axes: Mapping[str, str], with_cudnn: bool) -> str:
+    shown = [axis for axis in _AXES if axis in axes]
+    if "cudnn" in shown and not with_cudnn:
+        shown.remove("cudnn")
+    if not shown and "cpu" in axes:
+        return "cpu"
+    return "-".join(part(axis, axes[axis]) for axis in shown)
 
 
 def stack_of(axes: Mapping[str, str]) -> Stack:
     requires = [f"{name} {axes[name]}.*" for name in ("python", "cudnn") if name in axes]
     if cuda := axes.get("cuda"):
+        toolkit = f"cudatoolkit {cuda}.*"
+        version = f"cuda-version {cuda}.*"
         if version_key(cuda) < (12,):
-            return Stack([*requires, f"cudatoolkit {cuda}.*"], [], [f"cuda-version {cuda}.*"], CUDA_SUBDIRS)
-        return Stack([*requires, f"cuda-version {cuda}.*"], ["cuda-cudart"], [f"cudatoolkit {cuda}.*"], CUDA_SUBDIRS)
+            return Stack([*requires, toolkit], optional=[], constraints=[version], subdirs=CUDA_SUBDIRS)
+        return Stack([*requires, version], optional=["cuda-cudart"], constraints=[toolkit], subdirs=CUDA_SUBDIRS)
     if rocm := axes.get("rocm"):
-        bounds = [f"{name} {'.'.join(rocm.split('.')[:2])}.*" for name in ROCM_MARKS[1:]]
-        return Stack([*requires, f"{ROCM_MARKS[0]} {rocm}.*"], [], bounds, ROCM_SUBDIRS)
-    return Stack(requires, [], [], None)
+        runtime, *others = ROCM_MARKS
+        minor = ".".join(rocm.split(".")[:2])
+        bounds = [f"{name} {minor}.*" for name in others]
+        return Stack([*requires, f"{runtime} {rocm}.*"], optional=[], constraints=bounds, subdirs=ROCM_SUBDIRS)
+    return Stack(requires, optional=[], constraints=[], subdirs=None)
 
 
 def expand(matrix: Matrix) -> list[Cell]:
-    values = {axis: getattr(matrix, axis) or [] for axis in _AXES}
-    count = max(len(values["python"]), 1) * (
-        len(values["cuda"]) * max(len(values["cudnn"]), 1) + len(values["rocm"]) + matrix.cpu
-    )
-    if max(count, *map(len, values.values()), len(matrix.exclude)) > MAX_CELLS:
-        raise EnvlockError(f"matrix: it has more than the limit of {MAX_CELLS:,} cells", "list fewer values")
+    _check_size(matrix)
     for axis in _AXES:
         _check_values(axis, getattr(matrix, axis))
     if matrix.cudnn and not matrix.cuda:
         raise EnvlockError("matrix.cudnn: there is no cuda axis for it to go with", 'add one, such as cuda = ["12.4"]')
-    cudnns = [{"cudnn": value} for value in values["cudnn"]] or [{}]
-    stacks = [{"cpu": "true"}] * matrix.cpu + [{"cuda": value} | cudnn for value in values["cuda"] for cudnn in cudnns]
-    stacks += [{"rocm": value} for value in values["rocm"]]
-    pythons = [{"python": value} for value in values["python"]]
-    every = [python | stack for python in pythons or [{}] for stack in stacks or [{}] if python or stack]
-    for number, exclusion in enumerate(matrix.exclude):
-        if not any(matches(as_axes(exclusion), axes) for axes in every) or not as_axes(exclusion):
-            listed = "; ".join(f"{axis} has {some(found)}" for axis, found in values.items() if found)
-            raise EnvlockError(f"matrix.exclude[{number}]: {_table(as_axes(exclusion))} matches no cell", listed)
-    exclusions = [as_axes(exclusion) for exclusion in matrix.exclude]
-    kept = [axes for axes in every if not any(matches(exclusion, axes) for exclusion in exclusions)]
-    if every and not kept:
-        raise EnvlockError("matrix.exclude: it leaves no cell")
-    return [Cell(cell_name(axes, len(cudnns) > 1), axes) for axes in kept]
+    kept = _without_excluded(_combinations(matrix), matrix)
+    return [Cell(cell_name(axes, names_cudnn(matrix)), axes) for axes in kept]
 
 
-def cell_name(axes: Mapping[str, str], with_cudnn: bool) -> str:
-    shown = [axis for axis in _AXES if axis in axes and (axis != "cudnn" or with_cudnn)]
-    return "-".join(part(axis, axes[axis]) for axis in shown) or ("cpu" if "cpu" in axes else "")
+def names_cudnn(matrix: Matrix) -> bool:
+    """A cell's name has its cuDNN only where there are several."""
+    return len(_values(matrix, "cudnn")) > 1
+
+
+def _values(matrix: Matrix, axis: str) -> list[str]:
+    return getattr(matrix, axis) or []
+
+
+def _check_size(matrix: Matrix) -> None:
+    """By counting, so that a huge matrix is never expanded."""
+    sizes = {axis: len(_values(matrix, axis)) for axis in _AXES}
+    stacks = sizes["cuda"] * max(sizes["cudnn"], 1) + sizes["rocm"]
+    if matrix.cpu:
+        stacks += 1
+    cells = max(sizes["python"], 1) * stacks
+    if max(cells, *sizes.values(), len(matrix.exclude)) > MAX_CELLS:
+        raise EnvlockError(f"matrix: it has more than the limit of {MAX_CELLS:,} cells", "list fewer values")
 
 
 def _check_values(axis: str, values: list[str] | None) -> None:
-    _, form, example = _AXES[axis]
-    if values == []:
+    if values is None:
+        return
+    example = _AXES[axis].example
+    if not values:
         raise EnvlockError(f"matrix.{axis}: there are no values", f'list some, such as ["{example}"]')
     names: dict[str, str] = {}
-    for value in values or ():
-        if not re.fullmatch(form, value) or (
-            axis == "cuda" and (*version_key(value), 99) < version_key(CUDA[0].version)
-        ):
+    for value in values:
+        if not _is_version(axis, value):
             hint = f'write each as in "{example}"; {part(axis, example)} is then its name'
             raise EnvlockError(f"matrix.{axis}: {value!r} is not a version of {axis}", hint)
-        if (name := part(axis, value)) in names:
+        name = part(axis, value)
+        if name in names:
             raise EnvlockError(f"matrix.{axis}: {names[name]!r} and {value!r} both give the name {name}", "keep one")
         names[name] = value
 
 
-def as_axes(exclusion: Exclusion) -> Axes:
-    return {axis: value for axis in _AXES if (value := getattr(exclusion, axis))} | (
-        {"cpu": "true"} if exclusion.cpu else {}
-    )
+def _is_version(axis: str, value: str) -> bool:
+    if not re.fullmatch(_AXES[axis].form, value):
+        return False
+    if axis == "cuda":
+        newest_meant = (*version_key(value), 99)  # A bare major version stands for any of its minor ones.
+        return newest_meant >= version_key(CUDA[0].version)
+    return True
 
 
-def matches(pattern: Mapping[str, str], axes: Mapping[str, str]) -> bool:
+def _combinations(matrix: Matrix) -> list[Axes]:
+    """Each Python with each stack."""
+    pythons = [{"python": value} for value in _values(matrix, "python")]
+    stacks = _stacks(matrix)
+    if not pythons or not stacks:
+        return pythons or stacks
+    return [python | stack for python in pythons for stack in stacks]
+
+
+def _stacks(matrix: Matrix) -> list[Axes]:
+    stacks = []
+    if matrix.cpu:
+        stacks.append({"cpu": "true"})
+    for cuda in _values(matrix, "cuda"):
+        if matrix.cudnn:
+            stacks += [{"cuda": cuda, "cudnn": cudnn} for cudnn in matrix.cudnn]
+        else:
+            stacks.append({"cuda": cuda})
+    stacks += [{"rocm": rocm} for rocm in _values(matrix, "rocm")]
+    return stacks
+
+
+def _without_excluded(every: list[Axes], matrix: Matrix) -> list[Axes]:
+    kept = every
+    for number, exclusion in enumerate(matrix.exclude):
+        pattern = _pattern(exclusion)
+        if not pattern or not any(_matches(pattern, axes) for axes in every):
+            listed = [f"{axis} has {some(_values(matrix, axis))}" for axis in _AXES if _values(matrix, axis)]
+            raise EnvlockError(f"matrix.exclude[{number}]: {_table(pattern)} matches no cell", "; ".join(listed))
+        kept = [axes for axes in kept if not _matches(pattern, axes)]
+    if every and not kept:
+        raise EnvlockError("matrix.exclude: it leaves no cell")
+    return kept
+
+
+def _pattern(exclusion: Exclusion) -> Axes:
+    pattern = {axis: getattr(exclusion, axis) for axis in _AXES if getattr(exclusion, axis)}
+    if exclusion.cpu:
+        pattern["cpu"] = "true"
+    return pattern
+
+
+def _matches(pattern: Mapping[str, str], axes: Mapping[str, str]) -> bool:
     return pattern.items() <= axes.items()
 
 
 def _table(axes: Axes) -> str:
-    return "{ " + ", ".join("cpu = true" if k == "cpu" else f'{k} = "{v}"' for k, v in axes.items()) + " }"
+    """As the manifest spells it."""
+    entries = ["cpu = true" if axis == "cpu" else f'{axis} = "{value}"' for axis, value in axes.items()]
+    return "{ " + ", ".join(entries) + " }"
 
 
 def exclude_line(matrix: Matrix, failing: Iterable[Axes]) -> str:
     """The shortest `exclude` that keeps what is there and drops just these cells. "" if that is all of them."""
     left = list(failing)
     good = [cell.axes for cell in expand(matrix) if cell.axes not in left]
-    patterns = [as_axes(exclusion) for exclusion in matrix.exclude]
-    while left and good:
-        items = left[0].items()
-        options = [dict(chosen) for size in range(1, len(items) + 1) for chosen in combinations(items, size)]
-        safe = [option for option in options if not any(matches(option, axes) for axes in good)]
-        patterns.append(max(safe, key=lambda option: sum(matches(option, axes) for axes in left)))
-        left = [axes for axes in left if not matches(patterns[-1], axes)]
-    return f"exclude = [{', '.join(map(_table, patterns))}]" if good else ""
+    if not good:
+        return ""
+    patterns = [_pattern(exclusion) for exclusion in matrix.exclude]
+    while left:
+        pattern = _widest_pattern(left, good)
+        patterns.append(pattern)
+        left = [axes for axes in left if not _matches(pattern, axes)]
+    return f"exclude = [{', '.join(map(_table, patterns))}]"
+
+
+def _widest_pattern(failing: list[Axes], good: list[Axes]) -> Axes:
+    """It matches the first failing cell, as many others as can be, and no good one."""
+    items = failing[0].items()
+    candidates: list[Axes] = []
+    for size in range(1, len(items) + 1):
+        candidates += map(dict, combinations(items, size))
+    safe = [pattern for pattern in candidates if not any(_matches(pattern, axes) for axes in good)]
+    return max(safe, key=lambda pattern: sum(_matches(pattern, axes) for axes in failing))

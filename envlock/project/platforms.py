@@ -1,6 +1,7 @@
 """Platforms, and what a machine of each is taken to provide."""
 
 import re
+from typing import NamedTuple
 
 from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.base.versions import version_key
@@ -25,6 +26,12 @@ FAMILIES = ("unix", "linux", "osx", "win")  # From the least to the most particu
 _DEFAULTS = {"linux": {"linux": "4.18", "glibc": "2.28"}, "osx": {"osx": "13.0"}, "win": {"win": "10.0"}}
 
 
+class VirtualPackage(NamedTuple):
+    name: str
+    version: str
+    build: str
+
+
 def family(subdir: str) -> str:
     return subdir.partition("-")[0]
 
@@ -36,11 +43,13 @@ def selectors(name: str, subdir: str) -> list[str]:
 
 
 def name_of(entry: str | Platform) -> str:
-    return entry if isinstance(entry, str) else entry.name or entry.platform or ""
+    if isinstance(entry, str):
+        return entry
+    return entry.name or entry.platform or ""
 
 
 def subdir_of(entry: str | Platform) -> str:
-    subdir = entry if isinstance(entry, str) else entry.platform or entry.name or ""
+    subdir = entry if isinstance(entry, str) else (entry.platform or entry.name or "")
     if subdir not in SUBDIRS:
         hint = did_you_mean(subdir, SUBDIRS, f"the platforms are {some(SUBDIRS, 20)}")
         raise EnvlockError(f"{subdir!r} is not a platform", hint)
@@ -61,7 +70,8 @@ def stated(table: SystemRequirements | Platform | str) -> dict[str, str]:
             raise EnvlockError(f"{version!r} is not a version of {name}", 'give plain numbers, such as "2.28"')
     if table.archspec is not None and not re.fullmatch(r"\w+", table.archspec):
         raise EnvlockError(f"{table.archspec!r} is not a processor's name", 'give one such as "x86_64_v3"')
-    return {name: value for name, value in (values | {"archspec": table.archspec}).items() if value}
+    values["archspec"] = table.archspec
+    return {name: value for name, value in values.items() if value}
 
 
 def system_for(subdir: str, requirements: list[dict[str, str]], platform: dict[str, str]) -> dict[str, str]:
@@ -71,12 +81,17 @@ def system_for(subdir: str, requirements: list[dict[str, str]], platform: dict[s
         for name, value in table.items():
             asked[name] = max(value, asked.get(name, value), key=version_key)
     defaults = _DEFAULTS[family(subdir)]
-    known = {*defaults, "archspec", *([] if family(subdir) == "osx" else ["cuda"])}
-    return {name: value for name, value in sorted((defaults | asked | platform).items()) if name in known}
+    known = {*defaults, "archspec"}
+    if family(subdir) != "osx":
+        known.add("cuda")
+    merged = defaults | asked | platform
+    return {name: merged[name] for name in sorted(merged) if name in known}
 
 
-def virtual_packages(subdir: str, system: dict[str, str]) -> list[tuple[str, str, str]]:
-    """Name, version and build of each."""
-    packages = [(f"__{name}", version, "0") for name, version in system.items() if name != "archspec"]
-    packages.append(("__archspec", "1", system.get("archspec", SUBDIRS.get(subdir, "0"))))
-    return packages if family(subdir) == "win" else [*packages, ("__unix", "0", "0")]
+def virtual_packages(subdir: str, system: dict[str, str]) -> list[VirtualPackage]:
+    packages = [VirtualPackage(f"__{name}", version, "0") for name, version in system.items() if name != "archspec"]
+    processor = system.get("archspec", SUBDIRS.get(subdir, "0"))
+    packages.append(VirtualPackage("__archspec", "1", processor))
+    if family(subdir) != "win":
+        packages.append(VirtualPackage("__unix", "0", "0"))
+    return packages

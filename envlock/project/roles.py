@@ -24,6 +24,7 @@ def packages_being_built(name: str) -> list[str]:
     """The source package that an environment builds, then the one whose build needs that, and so on."""
     packages = []
     while role_of(name) is Role.SOURCE_BUILD:
-        name, _, package = name.partition(":")[2].rpartition(":")
+        rest = name.removeprefix(f"{Role.SOURCE_BUILD}:")
+        name, _, package = rest.rpartition(":")
         packages.append(package)
     return packages

@@ -14,8 +14,10 @@ def build_tools(subdir: str, axes: Mapping[str, str], compiled: bool, with_cuda:
     if not compiled:
         return SHELL
     compiler = f"gxx_{subdir}" if family(subdir) == "linux" else f"clangxx_{subdir}"
-    nvcc = ["cuda-nvcc"] if with_cuda and version_key(axes.get("cuda", "0")) >= (12,) else []
-    return tuple(sorted([*SHELL, *UTILITIES, "pkg-config", compiler, *nvcc]))
+    tools = [*SHELL, *UTILITIES, "pkg-config", compiler]
+    if with_cuda and version_key(axes.get("cuda", "0")) >= (12,):
+        tools.append("cuda-nvcc")
+    return tuple(sorted(tools))
 
 
 def compiler_bounds(subdir: str, axes: Mapping[str, str], system: Mapping[str, str]) -> list[str]:

@@ -1,6 +1,6 @@
 """The environments that builds need, which are locked beside the project's own."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -8,114 +8,135 @@ from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.base.versions import version_key
 from envlock.project import platforms
 from envlock.project.builds.base_tools import SHELL, UTILITIES
-from envlock.project.builds.matrix import BuildMatrix, Run
-from envlock.project.compose import EnvironmentDefinition, outputs_of
+from envlock.project.builds.matrix import BuildMatrix, Run, has_gpu
+from envlock.project.compose import outputs_of
+from envlock.project.definitions import EnvironmentDefinition, Features
 from envlock.project.manifest.pyproject import Declared
-from envlock.project.manifest.schema import Feature, Manifest, Workspace
-from envlock.project.matrix import Cell
+from envlock.project.manifest.schema import Feature, Manifest, Platform, Workspace
+from envlock.project.matrix import Axes, Cell
 from envlock.project.requirements.pypi import project_name
 from envlock.project.roles import Role, environment_name
 
 OWN_PROJECT = "this-project"  # Stands for a project whose name only its build knows.
-Named = Callable[..., list[Feature]]
+_STEP_TOOLS = (*SHELL, *UTILITIES, "patch", "which")
 
 
 def step_environments(
-    manifest: Manifest, workspace: Workspace, builds: BuildMatrix, named: Named
+    manifest: Manifest, workspace: Workspace, builds: BuildMatrix, features: Features
 ) -> list[EnvironmentDefinition]:
-    linux = [entry for entry in workspace.platforms if platforms.subdir_of(entry).startswith("linux")]
+    """One for each run of a step, and for each check that a wheel can be imported."""
 
-    def definition(run: Run, features: list[Feature], tools: tuple[str, ...]) -> EnvironmentDefinition:
-        # Of the cell's features a step takes the settings, and none of the packages.
-        settings = [
-            Feature(
-                channels=f.channels, gpu=f.gpu, system_requirements=f.system_requirements, pypi_options=f.pypi_options
-            )
-            for f in named(*Cell(run.cell, run.axes).features, "default")
-        ]
-        where = (
-            []
-            if any(f.platforms for f in features) or not linux
-            else [Feature(platforms=[platforms.name_of(p) for p in linux])]
-        )
-        old_python = (3,) < version_key(run.axes.get("python", "9")) < (3, 9)  # Its Python.h includes crypt.h.
-        return EnvironmentDefinition(
-            run.environment,
-            [*features, *settings, *where],
-            run.axes,
-            tools=(*tools, *["libxcrypt"] * old_python),
-            bounds=builds.shared_cudnn(run.axes),
-        )
+    def define(run: Run, own: list[Feature], tools: tuple[str, ...]) -> EnvironmentDefinition:
+        of_cell = features.named(*Cell(run.cell, run.axes).features, "default")
+        chosen = [*own, *map(_settings_only, of_cell)]
+        if not any(feature.platforms for feature in own):
+            chosen.append(_linux_only(workspace))
+        if _needs_libxcrypt(run.axes):
+            tools = (*tools, "libxcrypt")
+        bounds = builds.shared_cudnn(run.axes)
+        return EnvironmentDefinition(run.environment, chosen, run.axes, tools=tools, bounds=bounds)
 
-    definitions = {
-        run.environment: definition(run, [manifest.steps[name]], (*SHELL, *UTILITIES, "patch", "which"))
-        for name, runs in builds.steps.items()
-        for run in runs.values()
-    }
+    definitions = {}
+    for name, runs in builds.steps.items():
+        for run in runs.values():
+            definitions[run.environment] = define(run, [manifest.steps[name]], _STEP_TOOLS)
     for name, output in manifest.outputs.items():
-        for run, parts, cells in builds.outputs(name) if output.kind == "wheel" and output.imports != [] else ():
-            for check in builds.import_checks(run, cells):
-                # What the wheel leaves unbundled, the steps' own packages supply.
-                unbundled = output.no_bundle or run.axes.keys() & {"cuda", "rocm"}
-                own = [manifest.steps[step] for step in dict.fromkeys(part.name for part in parts)] if unbundled else []
-                needs = Declared(requirements=outer_requirements(manifest, name), requires_python="*")
-                definitions[check.environment] = definition(check, [needs, *own], SHELL)
+        if output.kind == "wheel" and output.imports != []:
+            for check, own in _import_checks(manifest, builds, name):
+                definitions[check.environment] = define(check, own, SHELL)
     return list(definitions.values())
+
+
+def _settings_only(feature: Feature) -> Feature:
+    """Of its cell's features a step takes the settings, and none of the packages."""
+    return Feature(
+        channels=feature.channels,
+        gpu=feature.gpu,
+        system_requirements=feature.system_requirements,
+        pypi_options=feature.pypi_options,
+    )
+
+
+def _linux_only(workspace: Workspace) -> Feature:
+    """A feature that keeps to the workspace's Linux platforms, if it has any."""
+    linux: list[str | Platform] = []
+    for entry in workspace.platforms:
+        if platforms.family(platforms.subdir_of(entry)) == "linux":
+            linux.append(platforms.name_of(entry))
+    return Feature(platforms=linux or None)
+
+
+def _needs_libxcrypt(axes: Axes) -> bool:
+    """Before 3.9, Python.h includes crypt.h."""
+    return "python" in axes and (3,) < version_key(axes["python"]) < (3, 9)
+
+
+def _import_checks(manifest: Manifest, builds: BuildMatrix, name: str) -> Iterator[tuple[Run, list[Feature]]]:
+    """Each check of a wheel, and the features that its environment is made of."""
+    needs = Declared(requirements=outer_requirements(manifest, name), requires_python="*")
+    for output in builds.outputs(name):
+        features: list[Feature] = [needs]
+        # What the wheel leaves unbundled, the steps' own packages supply.
+        if manifest.outputs[name].no_bundle or has_gpu(output.run.axes):
+            steps = dict.fromkeys(part.name for part in output.parts)
+            features += [manifest.steps[step] for step in steps]
+        for check in builds.import_checks(output.run, output.cells):
+            yield check, features
 
 
 def inner_outputs(manifest: Manifest, name: str) -> list[str]:
     """An output, and the project's other outputs of its kind that it depends on."""
     kind = manifest.outputs[name].kind
-    same = {project_name(table.name or key): key for key, table in manifest.outputs.items() if table.kind == kind}
+    by_project = {project_name(table.name or key): key for key, table in manifest.outputs.items() if table.kind == kind}
     found = [name]
-    for each in found:
-        found += [
-            n
-            for text in manifest.outputs[each].requirements()
-            if (n := same.get(project_name(text))) and n not in found
-        ]
+    for each in found:  # It grows as it is walked.
+        for text in manifest.outputs[each].requirements():
+            other = by_project.get(project_name(text))
+            if other and other not in found:
+                found.append(other)
     return found
 
 
 def outer_requirements(manifest: Manifest, name: str) -> list[str]:
+    """What an output and its inner outputs need from elsewhere."""
     inner = inner_outputs(manifest, name)
-    names = {project_name(manifest.outputs[each].name or each) for each in inner}
-    return [text for each in inner for text in manifest.outputs[each].requirements() if project_name(text) not in names]
+    own_names = {project_name(manifest.outputs[each].name or each) for each in inner}
+    texts = [text for each in inner for text in manifest.outputs[each].requirements()]
+    return [text for text in texts if project_name(text) not in own_names]
 
 
 def with_output_needs(manifest: Manifest, definition: EnvironmentDefinition) -> EnvironmentDefinition:
     """An environment that installs an output locks what that output depends on."""
     needs = []
     for name in outputs_of(definition.features):
-        kind = manifest.outputs[name].kind if name in manifest.outputs else None
-        if kind not in ("wheel", "conda") or definition.tools:
-            hint = (
-                "a step takes other steps' files with `needs`"
-                if definition.tools
-                else did_you_mean(name, manifest.outputs)
-            )
-            raise EnvlockError(
-                f"{definition.name} cannot depend on {name}: it takes a wheel or conda package from [outputs]", hint
-            )
+        _check_installable(manifest, definition, name)
         texts = outer_requirements(manifest, name)
-        needs.append(
-            Declared(requirements=texts, requires_python="*") if kind == "wheel" else Declared(conda_requirements=texts)
-        )
+        if manifest.outputs[name].kind == "wheel":
+            needs.append(Declared(requirements=texts, requires_python="*"))
+        else:
+            needs.append(Declared(conda_requirements=texts))
     return replace(definition, features=[*definition.features, *needs])
+
+
+def _check_installable(manifest: Manifest, definition: EnvironmentDefinition, name: str) -> None:
+    message = f"{definition.name} cannot depend on {name}: it takes a wheel or conda package from [outputs]"
+    if definition.tools:
+        raise EnvlockError(message, "a step takes other steps' files with `needs`")
+    if name not in manifest.outputs or manifest.outputs[name].kind not in ("wheel", "conda"):
+        raise EnvlockError(message, did_you_mean(name, manifest.outputs))
 
 
 def wheel_environments(definitions: list[EnvironmentDefinition], project: str) -> list[EnvironmentDefinition]:
     """For a project that only has a [build-system]: each cell, with the project in it."""
-    cells = [r for r in definitions if r.axes] or [r for r in definitions if r.name == "default"]
+    cells = [each for each in definitions if each.axes]
+    if not cells:
+        cells = [each for each in definitions if each.name == "default"]
     itself = Declared(requirements=[f"{project} @ ."], requires_python="*")
-    return [
-        replace(
-            cell,
-            name=environment_name(Role.WHEEL, cell.name),
-            features=[itself, *cell.features],
-            solve_group=None,
-            beside=cell.name,
-        )
-        for cell in cells
-        if version_key(cell.axes.get("python", "9")) >= (3, 7)
-    ]
+    environments = []
+    for cell in cells:
+        if "python" in cell.axes and version_key(cell.axes["python"]) < (3, 7):
+            continue
+        name = environment_name(Role.WHEEL, cell.name)
+        features = [itself, *cell.features]
+        environments.append(replace(cell, name=name, features=features, solve_group=None, beside=cell.name))
+    return environments

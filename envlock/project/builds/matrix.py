@@ -1,19 +1,19 @@
 """Expanding steps and outputs over the matrix."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from math import prod
+from typing import NamedTuple
 
 import msgspec
 
 from envlock.base.errors import EnvlockError, did_you_mean
-from envlock.base.files import inner_path
-from envlock.project.manifest.build_schema import OutputTable, SourceTable
+from envlock.base.versions import version_key
+from envlock.project.manifest.build_schema import SourceTable
 from envlock.project.manifest.schema import Manifest, StepTable
-from envlock.project.matrix import Axes, Cell, cell_name
-from envlock.project.platforms import SUBDIRS
+from envlock.project.matrix import Axes, Cell, cell_name, names_cudnn
 from envlock.project.roles import Role, environment_name
 
 MAX_RUNS = 10_000
@@ -31,17 +31,33 @@ class Run(msgspec.Struct, frozen=True):
     environment: str  # "" for an output, which is packed with none.
 
 
+class Point(NamedTuple):
+    """A cell, with one value of each axis of [matrix.build]."""
+
+    axes: Axes
+    own: Axes
+
+
+class OutputRun(NamedTuple):
+    run: Run
+    parts: list[Run]  # The runs of steps that go into it.
+    cells: list[Axes]  # Those that it serves.
+
+
+def has_gpu(axes: Collection[str]) -> bool:
+    return "cuda" in axes or "rocm" in axes
+
+
 class BuildMatrix:
     def __init__(self, manifest: Manifest, cells: list[Cell]) -> None:
         self._manifest = manifest
         self._cells = [cell.axes for cell in cells] or [{}]
         self._own = manifest.matrix.build if manifest.matrix else {}
-        self._with_cudnn = len((manifest.matrix and manifest.matrix.cudnn) or ()) > 1
-        self.varies: dict[str, set[str]] = {}
+        self._with_cudnn = names_cudnn(manifest.matrix) if manifest.matrix else False
+        self.varies: dict[str, set[str]] = {}  # The axes of each step: its own, and those of the steps that it needs.
         self._check_own_axes()
         for name in _in_order(manifest.steps):
-            inherited = (self.varies[needed] for needed in manifest.steps[name].needs)
-            self.varies[name] = self._declared(name).union(*inherited)
+            self.varies[name] = self._declared(name) | self._axes_of(manifest.steps[name].needs)
         self.steps = {name: self._step_runs(name) for name in self.varies}
 
     def _check_own_axes(self) -> None:
@@ -53,35 +69,59 @@ class BuildMatrix:
             if not values or len({_word(value) for value in values}) < len(values):
                 raise EnvlockError(f"matrix.build.{axis}: it needs values that differ in their letters or digits")
 
+    def _known_axes(self) -> set[str]:
+        known = set(self._own)
+        for axes in self._cells:
+            known.update(axes)
+        if known.intersection(_STACK):
+            known.add("gpu")
+        return known - {"cpu"}
+
     def _declared(self, name: str) -> set[str]:
-        known = {*self._own, *(axis for axes in self._cells for axis in axes if axis != "cpu")}
-        known |= {"gpu"} if any(axes.keys() & set(_STACK) for axes in self._cells) else set()
-        for axis in (declared := self._manifest.steps[name].for_each):
+        known = self._known_axes()
+        declared = set()
+        for axis in self._manifest.steps[name].for_each:
             if axis not in known:
                 hint = did_you_mean(axis, known, "add it under [matrix] or [matrix.build]")
                 raise EnvlockError(f"steps.{name}.for-each: the matrix has no axis named {axis}", hint)
-        return {*declared, *(["cuda"] if "cudnn" in declared else [])}
+            declared.add(axis)
+        if "cudnn" in declared:
+            declared.add("cuda")
+        return declared
 
-    def points(self) -> list[tuple[Axes, Axes]]:
+    def _axes_of(self, steps: Iterable[str]) -> set[str]:
+        """Those that any of these steps varies over."""
+        return {axis for step in steps for axis in self.varies[step]}
+
+    def points(self) -> list[Point]:
         owns = [dict(zip(self._own, values, strict=True)) for values in product(*self._own.values())]
-        return [(axes, own) for axes in self._cells for own in owns]
+        return [Point(axes, own) for axes in self._cells for own in owns]
 
     def run_at(self, role: Role | None, name: str, varies: set[str], axes: Axes, own: Axes) -> Run:
-        kept = {a: value for a, value in axes.items() if a in varies or ("gpu" in varies and a in _STACK)}
+        """The run for a point, which keeps only the axes that it varies over."""
+        if "gpu" in varies:
+            varies = varies.union(_STACK)
+        axes = {axis: value for axis, value in axes.items() if axis in varies}
         own = {axis: value for axis, value in own.items() if axis in varies}
-        base = cell_name(kept, self._with_cudnn)
-        words = [_word(value if value[:1].isalpha() else axis + value) for axis, value in own.items()]
-        return Run(
-            name, "-".join(filter(None, [base, *words])), kept, own, environment_name(role, name, base) if role else ""
-        )
+        base = cell_name(axes, self._with_cudnn)
+        words = [base, *(_own_part(axis, value) for axis, value in own.items())]
+        cell = "-".join(word for word in words if word)
+        environment = environment_name(role, name, base) if role else ""
+        return Run(name, cell, axes, own, environment)
 
     def step_at(self, name: str, axes: Axes, own: Axes) -> Run | None:
         """The one run of a step that matches a point. A step over cuda has none at a CPU cell."""
         varies = self.varies[name]
-        return self.run_at(Role.STEP, name, varies, axes, own) if varies & {"cuda", "rocm"} <= axes.keys() else None
+        if any(axis in varies and axis not in axes for axis in ("cuda", "rocm")):
+            return None
+        return self.run_at(Role.STEP, name, varies, axes, own)
 
     def _step_runs(self, name: str) -> dict[str, Run]:
-        runs = {run.cell: run for point in self.points() if (run := self.step_at(name, *point))}
+        runs = {}
+        for point in self.points():
+            run = self.step_at(name, point.axes, point.own)
+            if run:
+                runs[run.cell] = run
         if not runs:
             raise EnvlockError(f"steps.{name}: it varies over both cuda and rocm, and no cell has both", 'use "gpu"')
         return runs
@@ -89,33 +129,63 @@ class BuildMatrix:
     def output_at(self, name: str, axes: Axes, own: Axes) -> tuple[Run, list[Run]] | None:
         """An output's run for a point, with the runs of its steps."""
         table = self._manifest.outputs[name]
-        parts = [run for step in table.steps if (run := self.step_at(step, axes, own))]
-        varies = set().union(*(self.varies[run.name] for run in parts)) - ({"python"} if table.single else set())
-        if any(self.varies[step] & {"cuda", "rocm"} for step in table.steps) and not axes.keys() & {"cuda", "rocm"}:
+        step_runs = [self.step_at(step, axes, own) for step in table.steps]
+        parts = [run for run in step_runs if run]
+        if not parts:
+            return None
+        varies = self._axes_of(run.name for run in parts)
+        if table.single:
+            varies.discard("python")
+        # Beside its runs for GPUs, the one without them is named for the CPU.
+        if has_gpu(self._axes_of(table.steps)) and not has_gpu(axes):
             varies.add("gpu")
-        return (self.run_at(None, name, varies, axes, own), parts) if parts else None
+        return self.run_at(None, name, varies, axes, own), parts
 
-    def outputs(self, name: str) -> list[tuple[Run, list[Run], list[Axes]]]:
-        """Each run of an output, the runs of steps that go into it, and the cells that it serves."""
-        found: dict[str, tuple[Run, dict[tuple[str, str], Run], list[Axes]]] = {}
-        for axes, own in self.points():
-            if answer := self.output_at(name, axes, own):
-                _, parts, cells = found.setdefault(answer[0].cell, (answer[0], {}, []))
-                parts.update({(part.name, part.cell): part for part in answer[1]})
-                cells += [axes] * (axes not in cells)
-        return [(run, list(parts.values()), cells) for run, parts, cells in found.values()]
+    def outputs(self, name: str) -> list[OutputRun]:
+        by_cell: dict[str, OutputRun] = {}
+        for point in self.points():
+            answer = self.output_at(name, point.axes, point.own)
+            if answer is None:
+                continue
+            run, parts = answer
+            output = by_cell.setdefault(run.cell, OutputRun(run, [], []))
+            output.parts.extend(parts)
+            if point.axes not in output.cells:
+                output.cells.append(point.axes)
+        return [output._replace(parts=_each_once(output.parts)) for output in by_cell.values()]
 
     def import_checks(self, run: Run, cells: Iterable[Axes]) -> list[Run]:
         """One for each Python that a wheel claims."""
-        python = "python" in set().union(*(self.varies[step] for step in self._manifest.outputs[run.name].steps))
-        cells = [axes for axes in cells if python or not axes.get("python", "").startswith("2")] or [{}]
-        checks = (self.run_at(Role.IMPORT_CHECK, run.name, {*run.axes, "python"}, axes, {}) for axes in cells)
-        return list({check.environment: check for check in checks}.values())
+        claimed = list(cells)
+        if "python" not in self._axes_of(self._manifest.outputs[run.name].steps):
+            claimed = [axes for axes in claimed if not _has_python_2(axes)]
+        checks = {}
+        for axes in claimed or [{}]:
+            check = self.run_at(Role.IMPORT_CHECK, run.name, {*run.axes, "python"}, axes, {})
+            checks[check.environment] = check
+        return list(checks.values())
 
     def shared_cudnn(self, axes: Axes) -> list[str]:
         """A step over cuda alone still has to suit its cells' cuDNN, where they agree on one."""
-        values = {cell.get("cudnn") for cell in self._cells if "cuda" in axes and cell.get("cuda") == axes["cuda"]}
-        return [f"cudnn {value}.*" for value in values if value and len(values) == 1]
+        if "cuda" not in axes:
+            return []
+        values = {cell.get("cudnn") for cell in self._cells if cell.get("cuda") == axes["cuda"]}
+        if len(values) != 1 or None in values:
+            return []
+        return [f"cudnn {values.pop()}.*"]
+
+
+def _has_python_2(axes: Axes) -> bool:
+    return version_key(axes.get("python", ""))[:1] == (2,)
+
+
+def _each_once(runs: list[Run]) -> list[Run]:
+    return list({(run.name, run.cell): run for run in runs}.values())
+
+
+def _own_part(axis: str, value: str) -> str:
+    """Its word in a run's name. A value such as 11 says little without its axis."""
+    return _word(value if value[:1].isalpha() else axis + value)
 
 
 def _word(text: str) -> str:
@@ -130,69 +200,10 @@ def _in_order(steps: dict[str, StepTable]) -> list[str]:
         raise EnvlockError(f"steps: these form a cycle: {cycle}", "take one out of `needs`") from None
 
 
-def check_references(manifest: Manifest) -> None:
-    def check(key: str, names: Iterable[str], table: str) -> None:
-        for name in names:
-            if name not in (known := getattr(manifest, table)):
-                raise EnvlockError(f"{key}: there is no [{table}.{name}]", did_you_mean(name, known))
-
-    for name, step in manifest.steps.items():
-        check(f"steps.{name}.needs", step.needs, "steps")
-        check(f"steps.{name}.sources", step.sources, "sources")
-        check(f"steps.{name}.toolchains", step.toolchains, "toolchains")
-    for name, output in manifest.outputs.items():
-        check(f"outputs.{name}.steps", output.steps, "steps")
-        _check_output(f"outputs.{name}", output, manifest)
-    grafts = {name: grafted(source, manifest.sources) for name, source in manifest.sources.items()}
-    for name, source in manifest.sources.items():
-        named = source.submodules.values() if isinstance(source.submodules, dict) else ()
-        check(f"sources.{name}.submodules", (other for other in named if "/" not in other), "sources")
-        _check_source(f"sources.{name}", source)
-    try:
-        TopologicalSorter({name: list(each.values()) for name, each in grafts.items()}).prepare()
-    except CycleError as error:
-        raise EnvlockError(f"sources: these hold each other as submodules: {', '.join(error.args[1][1:])}") from None
-
-
 def grafted(source: SourceTable, sources: dict[str, SourceTable]) -> dict[str, str]:
     """Submodules that another source replaces whole. A git source with no ref only lends its address."""
-    named = source.submodules if isinstance(source.submodules, dict) else {}
-    return {path: n for path, n in named.items() if (other := sources.get(n)) and (other.ref or not other.git)}
-
-
-def _check_source(key: str, source: SourceTable) -> None:
-    if sum(map(bool, (source.url, source.git, source.path, source.manual))) != 1:
-        raise EnvlockError(f"{key}: give one of url, git, path and manual")
-    if sum(map(bool, (source.tag, source.branch, source.rev))) > bool(source.git):
-        raise EnvlockError(f"{key}: give at most one of tag, branch and rev, and only with git")
-    if (source.git or source.path) and (source.hashes or source.rename or source.extract is not None):
-        raise EnvlockError(f"{key}: hashes, rename and extract go with url or manual", "the lock pins git by itself")
-    if source.manual and not source.hashes:
-        raise EnvlockError(f"{key}: a manual source needs sha256 or sha3-512", "`envlock store add FILE` prints both")
-    inner = [*(source.overlay if isinstance(source.overlay, dict) else ()), source.rename or "x"]
-    for path in (*inner, *(source.submodules if isinstance(source.submodules, dict) else ())):
-        if not inner_path(path):
-            raise EnvlockError(f"{key}: {path!r} is not a path inside the source")
-
-
-def _check_output(key: str, output: OutputTable, manifest: Manifest) -> None:
-    workspace = manifest.workspace or manifest.project
-    version = output.version or (workspace and workspace.version)
-    if output.kind == "files" and (output.name or key.partition(".")[2]) in ("simple", "noarch", *SUBDIRS):
-        raise EnvlockError(f"{key}: dist/ uses a folder of this name for its index", "give it another name")
-    if not output.steps:
-        raise EnvlockError(f"{key}.steps: name the steps whose files it holds")
-    if output.kind != "files" and not re.fullmatch(r"\d[\w.!]*", version or "", re.ASCII):
-        raise EnvlockError(f'{key}.version: it needs one with no hyphen, such as "1.0" or "1.0rc1"')
-    if output.kind != "wheel" and (output.no_bundle or output.scripts or output.imports):
-        raise EnvlockError(f"{key}: no-bundle, scripts and imports are for wheels")
-    texts = [
-        output.description,
-        output.homepage,
-        output.license,
-        *output.requirements(),
-        *output.scripts,
-        *output.scripts.values(),
-    ]
-    if inner_path(output.root) is None or any("\n" in text or "\r" in text for text in texts if text):
-        raise EnvlockError(f"{key}: root must be inside the steps' output, and each text must be one line")
+    replaced = {}
+    for path, name in source.named_submodules.items():
+        if name in sources and (sources[name].ref or not sources[name].git):
+            replaced[path] = name
+    return replaced

@@ -21,44 +21,56 @@ class SourcePin(Table, frozen=True):
 
     @property
     def hashes(self) -> dict[str, str]:
-        return {name: value for name in ("sha256", "sha3_512") if (value := getattr(self, name))}
+        given = {"sha256": self.sha256, "sha3_512": self.sha3_512}
+        return {name: value for name, value in given.items() if value}
 
     def answers(self, asked: "SourcePin") -> bool:
+        """Whether this is a pin of what the manifest asks for."""
         if asked.hashes:
             return self == asked
-        return (
-            bool(self.content or self.hashes)
-            and replace(self, commit="", content="", sha256=None, sha3_512=None) == asked
-        )
+        if not self.content and not self.hashes:
+            return False
+        return replace(self, commit="", content="", sha256=None, sha3_512=None) == asked
 
 
 def source_requests(sources: dict[str, SourceTable]) -> dict[str, SourcePin]:
-    lending = {
-        n
-        for s in sources.values()
-        if isinstance(s.submodules, dict)
-        for p, n in s.submodules.items()
-        if p not in grafted(s, sources)
-    }
+    lenders = _lending_an_address(sources)
     return {
-        name: _asked(source, sources) for name, source in sources.items() if not source.path and name not in lending
+        name: _asked(source, sources) for name, source in sources.items() if not source.path and name not in lenders
     }
+
+
+def _lending_an_address(sources: dict[str, SourceTable]) -> set[str]:
+    """These only say where a submodule is fetched from, so they have no pin of their own."""
+    names = set()
+    for source in sources.values():
+        replaced = grafted(source, sources)
+        names.update({name for path, name in source.named_submodules.items() if path not in replaced})
+    return names
 
 
 def _asked(source: SourceTable, sources: dict[str, SourceTable]) -> SourcePin:
-    if not source.git:
-        url, hashes = without_secrets(next(iter(source.urls), "manual")), source.hashes
-        return SourcePin(url, first_seen=not hashes, sha256=hashes.get("sha256"), sha3_512=hashes.get("sha3_512"))
-    submodules = source.submodules
-    if isinstance(submodules, dict):
-        whole = grafted(source, sources)
-        addresses = {
-            path: (sources[other].git or "") if other in sources else other for path, other in submodules.items()
-        }
-        submodules = {
-            path.strip("/"): "" if path in whole else without_secrets(url) for path, url in addresses.items()
-        } or True
-    return SourcePin(git=without_secrets(source.git), ref=source.ref, submodules=submodules)
+    if source.git:
+        return SourcePin(git=without_secrets(source.git), ref=source.ref, submodules=_submodules(source, sources))
+    url = without_secrets(source.urls[0]) if source.urls else "manual"
+    hashes = source.hashes
+    return SourcePin(url, first_seen=not hashes, sha256=hashes.get("sha256"), sha3_512=hashes.get("sha3_512"))
+
+
+def _submodules(source: SourceTable, sources: dict[str, SourceTable]) -> dict[str, str] | bool:
+    if isinstance(source.submodules, bool):
+        return source.submodules
+    replaced = grafted(source, sources)
+    addresses = {}
+    for path, other in source.submodules.items():
+        if path in replaced:
+            address = ""
+        elif other in sources:
+            address = sources[other].git or ""
+        else:
+            address = other
+        addresses[path.strip("/")] = without_secrets(address)
+    return addresses or True
 
 
 def source_label(name: str) -> str:

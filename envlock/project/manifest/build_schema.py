@@ -34,11 +34,22 @@ class SourceTable(Table, frozen=True):
 
     @property
     def urls(self) -> list[str]:
-        return [self.url] if isinstance(self.url, str) else self.url or []
+        if isinstance(self.url, str):
+            return [self.url]
+        return self.url or []
 
     @property
     def ref(self) -> str:
-        return f"refs/tags/{self.tag}" if self.tag else f"refs/heads/{self.branch}" if self.branch else self.rev or ""
+        if self.tag:
+            return f"refs/tags/{self.tag}"
+        if self.branch:
+            return f"refs/heads/{self.branch}"
+        return self.rev or ""
+
+    @property
+    def named_submodules(self) -> dict[str, str]:
+        """By path: another source's name, or an address."""
+        return self.submodules if isinstance(self.submodules, dict) else {}
 
     @property
     def hashes(self) -> dict[str, str]:

@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 
 from envlock.base.errors import EnvlockError
 
-_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
+_UNITS = {"h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=1)}
 
 
 def cutoff_text(value: object) -> str | None:
@@ -20,7 +20,8 @@ def cutoff(text: str) -> datetime:
     """The last moment that counts. A bare date includes that whole day, in UTC."""
     try:
         if age := re.fullmatch(r"(\d+) ?(h|hours?|d|days?|w|weeks?)", text):
-            return datetime.now(UTC) - timedelta(**{_UNITS[age[2][0]]: int(age[1])})
+            count, unit = age.groups()
+            return datetime.now(UTC) - int(count) * _UNITS[unit[0]]
         if len(text) <= len("2025-01-31"):
             return datetime.combine(date.fromisoformat(text), time.max, UTC)
         moment = datetime.fromisoformat(text)

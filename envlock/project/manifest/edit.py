@@ -15,7 +15,7 @@ from envlock.project.requirements.conda import spec_name, split_channel
 from envlock.project.requirements.conda_matching import match_spec
 from envlock.project.requirements.pypi import project_name
 
-_LASTING = ("extras", "env-markers", "index", "channel")
+_LASTING = ("extras", "env-markers", "index", "channel")  # Keys that an entry keeps when it is added again.
 
 
 class Draft:
@@ -37,14 +37,14 @@ class Draft:
             if key not in table:
                 if not create:
                     return {}
-                inline = isinstance(table, tomlkit.items.InlineTable)
-                table[key] = tomlkit.inline_table() if inline else tomlkit.table(depth < len(keys))
+                table[key] = _new_table(table, holds_only_tables=depth < len(keys))
             table = table[key]
         return table  # type: ignore[no-any-return]
 
     def set(self, keys: Sequence[str], name: str, value: str | Mapping[str, object]) -> None:
         table = self.table(keys)
-        key = next(iter(_keys_for(table, name, keys)), name)
+        existing = _keys_for(table, name, keys)
+        key = existing[0] if existing else name
         if isinstance(value, str):
             table[key] = value
         else:
@@ -53,12 +53,12 @@ class Draft:
 
     def extend(self, keys: Sequence[str], values: Mapping[str, object]) -> None:
         """Add new keys, with any tables among their values inline."""
-        if values:
-            table = self.table(keys)
-            for key, item in tomlkit.parse(
-                "".join(f"{toml_key(k)} = {toml_value(v)}\n" for k, v in values.items())
-            ).items():
-                table[key] = item
+        if not values:
+            return
+        table = self.table(keys)
+        lines = [f"{toml_key(key)} = {toml_value(value)}\n" for key, value in values.items()]
+        for key, item in tomlkit.parse("".join(lines)).items():
+            table[key] = item
 
     def has(self, keys: Sequence[str], name: str) -> bool:
         return bool(_keys_for(self.table(keys, create=False), name, keys))
@@ -66,72 +66,105 @@ class Draft:
     def merge(self, keys: Sequence[str], name: str, value: str | Mapping[str, object]) -> None:
         """As `set`, but an entry keeps its extras, markers and origin unless new ones are given."""
         table = self.table(keys)
-        old = next((table[key] for key in _keys_for(table, name, keys)), "*")
-        new: dict[str, object] = {"version": value} if isinstance(value, str) else dict(value)
-        kept = {key: item for key, item in old.items() if key in _LASTING} if isinstance(old, Mapping) else {}
-        if new.keys() & {"path", "url", "git"}:
-            kept.pop("index", None)
-        if isinstance(added := new.get("extras"), list):
-            new["extras"] = sorted({*added, *kept.get("extras", [])})
-        if value != "*" or old == "*":
-            self.set(keys, name, new | kept | new if kept else value)
+        existing = _keys_for(table, name, keys)
+        old = table[existing[0]] if existing else "*"
+        if value == "*" and old != "*":  # A bare name says nothing new.
+            return
+        self.set(keys, name, _merged_entry(old, value))
 
     def _standard_lists(self, feature: str | None) -> list[Any]:
         """Where a pyproject.toml itself lists a feature's requirements."""
-        document: Any = self.document if self._path.name == "pyproject.toml" else {}
-        project = document.get("project", {})
-        tables = [project.get("optional-dependencies", {}), document.get("dependency-groups", {})]
-        return [
-            table[key] for table in (tables if feature else [project]) if (key := feature or "dependencies") in table
-        ]
+        if self._path.name != "pyproject.toml":
+            return []
+        project = self.document.get("project", {})
+        if not feature:
+            return [project["dependencies"]] if "dependencies" in project else []
+        tables = [project.get("optional-dependencies", {}), self.document.get("dependency-groups", {})]
+        return [table[feature] for table in tables if feature in table]
 
     def declare(self, text: str, feature: str | None) -> bool:
         """Put a requirement in the standard list, if there is one, in place of any with the same marker."""
         from envlock.project.requirements.pypi_parsing import requirement
 
         new = requirement(text)
-        for listed in self._standard_lists(feature)[:1] if "://" in (new.url or "://") else ():
-            for number, old in enumerate(listed):
-                if (
-                    isinstance(old, str)
-                    and project_name(old) == project_name(text)
-                    and requirement(str(old)).marker == new.marker
-                ):
-                    merged = copy(new if new.specifier or new.url else requirement(str(old)))
-                    merged.extras = new.extras | requirement(str(old)).extras
-                    listed[number] = str(merged)
-                    return True
-            listed.append(text)
-            return True
-        return False
+        lists = self._standard_lists(feature)
+        is_bare_path = new.url and "://" not in new.url  # Other tools would refuse it there.
+        if not lists or is_bare_path:
+            return False
+        listed = lists[0]
+        for number, entry in enumerate(listed):
+            if not _is_entry_for(entry, text):
+                continue
+            old = requirement(str(entry))
+            if old.marker == new.marker:
+                merged = copy(new if new.specifier or new.url else old)
+                merged.extras = new.extras | old.extras
+                listed[number] = str(merged)
+                return True
+        listed.append(text)
+        return True
 
     def remove_declared(self, name: str, feature: str | None) -> bool:
-        lists = self._standard_lists(feature)
-        found = [
-            (each, t) for each in lists for t in each if isinstance(t, str) and project_name(t) == project_name(name)
-        ]
-        for each, text in found:
-            each.remove(text)
-        return bool(found)
+        removed = False
+        for listed in self._standard_lists(feature):
+            entries = [entry for entry in listed if _is_entry_for(entry, name)]
+            for entry in entries:
+                listed.remove(entry)
+                removed = True
+        return removed
 
     def remove(self, tables: Sequence[Sequence[str]], name: str) -> None:
-        found = [self.table(keys, create=False) for keys in tables]
-        matches = [(t, key) for t, keys in zip(found, tables, strict=True) for key in _keys_for(t, name, keys)]
-        if not matches:
-            hint = did_you_mean(name, (key for t in found for key in t), "name its --feature or --platform")
+        if not any(self.has(keys, name) for keys in tables):
+            known = [key for keys in tables for key in self.table(keys, create=False)]
+            hint = did_you_mean(name, known, "name its --feature or --platform")
             raise EnvlockError(f"{self._path.name}: {name} is not under [{'.'.join(tables[0])}]", hint)
-        for table, key in matches:
-            del table[key]
+        for keys in tables:
+            table = self.table(keys, create=False)
+            for key in _keys_for(table, name, keys):
+                del table[key]
+
+
+def _new_table(parent: object, holds_only_tables: bool) -> object:
+    if isinstance(parent, tomlkit.items.InlineTable):
+        return tomlkit.inline_table()
+    return tomlkit.table(is_super_table=holds_only_tables)
 
 
 def _keys_for(table: Mapping[str, Any], name: str, keys: Sequence[str]) -> list[str]:
-    fold = project_name if keys[-1].startswith("pypi") else str.lower
+    """The ways in which a table spells a name."""
+    fold = project_name if keys[-1] == "pypi-dependencies" else str.lower
     return [key for key in table if fold(key) == fold(name)]
 
 
+def _is_entry_for(entry: object, requirement: str) -> bool:
+    """A dependency group can also hold tables, which include other groups."""
+    return isinstance(entry, str) and project_name(entry) == project_name(requirement)
+
+
+def _merged_entry(old: object, value: str | Mapping[str, object]) -> str | Mapping[str, object]:
+    if not isinstance(old, Mapping):
+        return value
+    new: dict[str, object] = {"version": value} if isinstance(value, str) else dict(value)
+    kept = {key: item for key, item in old.items() if key in _LASTING}
+    if new.keys() & {"path", "url", "git"}:
+        kept.pop("index", None)
+    if not kept:
+        return value
+    added_extras = new.get("extras")
+    if isinstance(added_extras, list):
+        new["extras"] = sorted({*added_extras, *kept.get("extras", [])})
+    for key, item in kept.items():
+        new.setdefault(key, item)
+    return new
+
+
 def scope_keys(feature: str | None, platform: str | None) -> list[str]:
-    keys = ["feature", feature] if feature and feature != "default" else []
-    return [*keys, "target", platform] if platform else keys
+    keys = []
+    if feature and feature != "default":
+        keys += ["feature", feature]
+    if platform:
+        keys += ["target", platform]
+    return keys
 
 
 def conda_entry(spec: str) -> tuple[str, str | dict[str, object]]:
@@ -147,7 +180,7 @@ def conda_entry(spec: str) -> tuple[str, str | dict[str, object]]:
         "sha256": parsed.sha256 and parsed.sha256.hex(),
     }
     table: dict[str, object] = {key: str(value) for key, value in fields.items() if value}
-    return spec_name(spec), table if len(table) > 1 else str(table["version"])
+    return spec_name(spec), _shortest(table)
 
 
 def pypi_entry(text: str, editable: bool = False) -> tuple[str, str | dict[str, object]]:
@@ -157,16 +190,26 @@ def pypi_entry(text: str, editable: bool = False) -> tuple[str, str | dict[str, 
     parsed = requirement(text)
     table: dict[str, object] = {"version": str(parsed.specifier) or "*"}
     if parsed.url:
-        place = direct(parsed.url)
-        table = {"path": place.location} if "://" not in place.location else {"url": parsed.url}
-        if place.kind == "git":
-            table = {"git": place.location, "rev": place.ref, "subdirectory": place.subdirectory}
-        table["editable"] = place.kind == "editable" or (editable and place.kind == "path")
+        source = direct(parsed.url)
+        if source.kind == "git":
+            table = {"git": source.location, "rev": source.ref, "subdirectory": source.subdirectory}
+        elif "://" in source.location:
+            table = {"url": parsed.url}
+        else:
+            table = {"path": source.location}
+        table["editable"] = source.kind == "editable" or (editable and source.kind == "path")
     table |= {"extras": sorted(parsed.extras), "env-markers": str(parsed.marker or "")}
     table = {key: value for key, value in table.items() if value}
     if editable and "editable" not in table:
         raise EnvlockError(f"{text} is not a folder, so it cannot be editable", 'write it as "NAME @ ./PATH"')
-    return parsed.name, str(table["version"]) if list(table) == ["version"] else table
+    return parsed.name, _shortest(table)
+
+
+def _shortest(entry: dict[str, object]) -> str | dict[str, object]:
+    """A version alone needs no table."""
+    if list(entry) == ["version"]:
+        return str(entry["version"])
+    return entry
 
 
 def new_manifest(

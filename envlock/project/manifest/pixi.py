@@ -12,9 +12,16 @@ from envlock.project.manifest.schema import Manifest, Workspace
 
 def name_maps(workspace: Workspace, root: Path) -> list[Path | None]:
     """Each conda-pypi-map's file, or None for one that is not local."""
-    given = workspace.conda_pypi_map.values() if isinstance(workspace.conda_pypi_map, dict) else ()
-    paths = (source.removeprefix("file://") if isinstance(source, str) else "://" for source in given)
-    return [None if "://" in path else root / path for path in paths]
+    if not isinstance(workspace.conda_pypi_map, dict):
+        return []
+    return [_local_file(source, root) for source in workspace.conda_pypi_map.values()]
+
+
+def _local_file(source: object, root: Path) -> Path | None:
+    if not isinstance(source, str):
+        return None
+    path = source.removeprefix("file://")
+    return None if "://" in path else root / path
 
 
 def pixi_renames(manifest: Manifest, workspace: Workspace, root: Path) -> dict[str, str]:

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from envlock.base.errors import EnvlockError
 from envlock.net.urls import without_secrets
@@ -44,23 +45,25 @@ def declared_features(pyproject: Pyproject) -> dict[str, Declared]:
     """Extras and dependency groups by name, and the project's own needs as `default`."""
     project = pyproject.project or ProjectTable()
     lists = {name: list(requirements) for name, requirements in project.optional_dependencies.items()}
-    if pyproject.dependency_groups:
-        from packaging.dependency_groups import resolve_dependency_groups
-
-        for name in pyproject.dependency_groups:
-            try:
-                lists.setdefault(name, []).extend(resolve_dependency_groups(pyproject.dependency_groups, name))
-            except (ExceptionGroup, ValueError, LookupError, TypeError) as error:
-                first = error.exceptions[0] if isinstance(error, ExceptionGroup) else error
-                raise EnvlockError(f"dependency-groups.{name}: {first}") from None
+    for name in pyproject.dependency_groups:
+        lists.setdefault(name, []).extend(_group(pyproject, name))
     lists["default"] = [*project.dependencies, *lists.get("default", [])]
-    python = "".join(project.requires_python.split()) if project.requires_python else None
-    return {
-        name: Declared(
-            requirements=_expanded(listed, project, set()), requires_python=python if name == "default" else None
-        )
-        for name, listed in lists.items()
-    }
+    features = {name: Declared(requirements=_expanded(listed, project, set())) for name, listed in lists.items()}
+    if project.requires_python:
+        python = "".join(project.requires_python.split())
+        features["default"] = replace(features["default"], requires_python=python)
+    return features
+
+
+def _group(pyproject: Pyproject, name: str) -> tuple[str, ...]:
+    from packaging.dependency_groups import resolve_dependency_groups  # It is slow to import, and seldom needed.
+
+    try:
+        return resolve_dependency_groups(pyproject.dependency_groups, name)
+    except ExceptionGroup as errors:
+        raise EnvlockError(f"dependency-groups.{name}: {errors.exceptions[0]}") from None
+    except (ValueError, LookupError, TypeError) as error:
+        raise EnvlockError(f"dependency-groups.{name}: {error}") from None
 
 
 def _expanded(requirements: list[str], project: ProjectTable, seen: set[str]) -> list[str]:
@@ -72,15 +75,24 @@ def _expanded(requirements: list[str], project: ProjectTable, seen: set[str]) ->
             result.append(without_secrets(" ".join(text.split())))
             continue
         head, _, marker = text.partition(";")
-        for extra in map(project_name, re.findall(r"[\w.-]+", head.partition("[")[2].partition("]")[0])):
+        for extra in _extras_in(head):
             if extra not in seen:
                 inner = _expanded(extras.get(extra, []), project, seen | {extra})
                 result += [with_marker(each, marker.strip()) for each in inner]
     return result
 
 
+def _extras_in(requirement: str) -> list[str]:
+    _, _, rest = requirement.partition("[")
+    listed, _, _ = rest.partition("]")
+    return [project_name(name) for name in re.findall(r"[\w.-]+", listed)]
+
+
 def with_marker(requirement: str, marker: str) -> str:
-    head, _, own = requirement.partition(" ;" if " @ " in requirement else ";")
     if not marker:
         return requirement
-    return f"{head.strip()} ; ({own.strip()}) and ({marker})" if own else f"{head} ; {marker}"
+    separator = " ;" if " @ " in requirement else ";"  # An address can hold a semicolon.
+    head, _, own = requirement.partition(separator)
+    if own:
+        return f"{head.strip()} ; ({own.strip()}) and ({marker})"
+    return f"{head} ; {marker}"

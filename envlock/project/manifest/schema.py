@@ -149,11 +149,18 @@ class Target(Table, frozen=True):
     tasks: dict[str, TaskValue] = {}
     activation: Activation = Activation()
 
+    def conda_dependencies(self) -> list[dict[str, str | CondaSpec]]:
+        """The tables of what is required, the one that wins last."""
+        return [self.dependencies, self.host_dependencies, self.build_dependencies]
+
     def pypi_specs(self) -> list[tuple[str, str | PypiSpec]]:
-        listed = (
-            (name, value if isinstance(value, list) else [value]) for name, value in self.pypi_dependencies.items()
-        )
-        return [(name, spec) for name, specs in listed for spec in specs]
+        specs: list[tuple[str, str | PypiSpec]] = []
+        for name, value in self.pypi_dependencies.items():
+            if isinstance(value, list):
+                specs += [(name, spec) for spec in value]
+            else:
+                specs.append((name, value))
+        return specs
 
 
 class Gpu(Table, frozen=True):

@@ -43,19 +43,24 @@ class SecretRemover:
         if variables_in(token):
             return token
         if (host, token) not in self._variables:
-            name = stem = "TOKEN_" + re.sub(r"[^A-Z0-9]", "_", host.upper())
-            number = 1
-            while name in self._names_in_use:
-                number += 1
-                name = f"{stem}_{number}"
-            self._names_in_use.add(name)
-            self._variables[host, token] = f"${name}"
+            self._variables[host, token] = "$" + self._new_name(host)
         return self._variables[host, token]
+
+    def _new_name(self, host: str) -> str:
+        stem = "TOKEN_" + re.sub(r"[^A-Z0-9]", "_", host.upper())
+        name = stem
+        number = 1
+        while name in self._names_in_use:
+            number += 1
+            name = f"{stem}_{number}"
+        self._names_in_use.add(name)
+        return name
 
     def warn(self) -> None:
         for clean in dict.fromkeys(self.replaced.values()):
-            if names := variables_in(clean):
-                advice = f"set {' and '.join(f'${name}' for name in names)} to it"
+            variables = [f"${name}" for name in variables_in(clean)]
+            if variables:
+                advice = f"set {' and '.join(variables)} to it"
             else:
                 advice = "put it in ~/.netrc, or write it in the address as a $VARIABLE"
             report.warn(f"the password or token for {clean} is kept out of the manifest; {advice}")

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.project import platforms
-from envlock.project.manifest.schema import CondaSpec, Feature, Manifest, Shared, Target, Workspace
+from envlock.project.manifest.build_schema import OutputTable
+from envlock.project.manifest.schema import CondaSpec, Feature, Manifest, Shared, Target, TaskTable, Workspace
 from envlock.project.model import Project
 from envlock.project.requirements.conda import spec_text
 from envlock.project.requirements.pypi import requirement_text
@@ -37,69 +38,102 @@ def check_variables(variables: dict[str, str], key: str) -> None:
 
 
 def check_manifest(manifest: Manifest, workspace: Workspace) -> None:
-    names = [platforms.name_of(entry) for entry in workspace.platforms]
-    if not names:
-        raise EnvlockError("workspace.platforms: the list is empty", 'add one, such as "linux-64"')
-    with located("workspace.platforms"):
-        for name, entry in zip(names, workspace.platforms, strict=True):
-            platforms.subdir_of(entry)
-            platforms.stated(entry)
-            check_name(name)
-            if any(other != entry and platforms.name_of(other) == name for other in workspace.platforms):
-                raise EnvlockError(f"two entries are called {name}", "give each a name")
-    known = {*platforms.SUBDIRS, *platforms.FAMILIES, *names}
+    _check_workspace_platforms(workspace)
+    platform_names = [platforms.name_of(entry) for entry in workspace.platforms]
     for key, feature in _features(manifest):
-        with located(f"{key}system-requirements"):
-            platforms.stated(feature.system_requirements)
-        for entry in (feature.platforms or []) if isinstance(feature, Feature) else []:
-            with located(f"{key}platforms"):
-                if platforms.name_of(entry) not in names:
-                    platforms.subdir_of(entry)
-                    check_name(platforms.name_of(entry))
-        for name in feature.target:
-            if name not in known:
-                raise EnvlockError(f"{key}target.{name}: not a platform", did_you_mean(name, known))
-    for section in ("sources", "steps", "outputs", "toolchains"):
-        for name, entry_table in getattr(manifest, section).items():
-            with located(section):
-                check_name(name)
-                check_name(getattr(entry_table, "name", None) or name)
+        _check_features_platforms(key, feature, platform_names)
+    _check_build_names(manifest)
     for name, step in manifest.steps.items():
         check_variables(step.env, f"steps.{name}.env")
     for key, target in _targets(manifest):
-        check_variables(target.activation.env, f"{key}activation.env")
-        for name, task in target.tasks.items():
-            check_variables(getattr(task, "env", {}), f"{key}tasks.{name}.env")
-        for name, wanted in target.pypi_specs():
-            with located(f"{key}pypi-dependencies.{name}"):
-                requirement_text(name, wanted)
+        _check_target(key, target)
     for key, table in conda_tables(manifest):
-        seen = set()
-        for name, spec in table.items():
-            with located(f"{key}.{name}"):
-                spec_text(name, spec)
-                if name.lower() in seen:
-                    raise EnvlockError("this package is listed twice", "names ignore case; keep one")
-                seen.add(name.lower())
+        _check_conda_table(key, table)
+
+
+def _check_workspace_platforms(workspace: Workspace) -> None:
+    if not workspace.platforms:
+        raise EnvlockError("workspace.platforms: the list is empty", 'add one, such as "linux-64"')
+    with located("workspace.platforms"):
+        for entry in workspace.platforms:
+            # Each of these refuses what it cannot read.
+            platforms.subdir_of(entry)
+            platforms.stated(entry)
+            name = platforms.name_of(entry)
+            check_name(name)
+            if any(other != entry and platforms.name_of(other) == name for other in workspace.platforms):
+                raise EnvlockError(f"two entries are called {name}", "give each a name")
+
+
+def _check_features_platforms(key: str, feature: Shared, platform_names: list[str]) -> None:
+    with located(f"{key}system-requirements"):
+        platforms.stated(feature.system_requirements)
+    if isinstance(feature, Feature) and feature.platforms:
+        with located(f"{key}platforms"):
+            for entry in feature.platforms:
+                if platforms.name_of(entry) not in platform_names:
+                    platforms.subdir_of(entry)
+                    check_name(platforms.name_of(entry))
+    known = {*platforms.SUBDIRS, *platforms.FAMILIES, *platform_names}
+    for name in feature.target:
+        if name not in known:
+            raise EnvlockError(f"{key}target.{name}: not a platform", did_you_mean(name, known))
+
+
+def _check_build_names(manifest: Manifest) -> None:
+    for section in ("sources", "steps", "outputs", "toolchains"):
+        with located(section):
+            for name, table in getattr(manifest, section).items():
+                check_name(name)
+                if isinstance(table, OutputTable) and table.name:
+                    check_name(table.name)
+
+
+def _check_target(key: str, target: Target) -> None:
+    check_variables(target.activation.env, f"{key}activation.env")
+    for name, task in target.tasks.items():
+        if isinstance(task, TaskTable):
+            check_variables(task.env, f"{key}tasks.{name}.env")
+    for name, spec in target.pypi_specs():
+        with located(f"{key}pypi-dependencies.{name}"):
+            requirement_text(name, spec)
+
+
+def _check_conda_table(key: str, table: dict[str, str | CondaSpec]) -> None:
+    seen = set()
+    for name, spec in table.items():
+        with located(f"{key}.{name}"):
+            spec_text(name, spec)
+            if name.lower() in seen:
+                raise EnvlockError("this package is listed twice", "names ignore case; keep one")
+            seen.add(name.lower())
 
 
 def check_specs(project: Project) -> None:
-    """Parse each requirement. A lock that is current proves this, and spares importing the parser."""
+    """Parse each requirement. A lock that is current proves this, and spares importing the parsers."""
+    _check_conda_specs(project.manifest)
+    _check_pypi_specs(project)
+
+
+def _check_conda_specs(manifest: Manifest) -> None:
     from envlock.project.requirements.conda_matching import match_spec
 
-    for key, table in conda_tables(project.manifest):
+    for key, table in conda_tables(manifest):
         for name, spec in table.items():
             with located(f"{key}.{name}"):
                 match_spec(spec_text(name, spec))
-    if texts := {
-        text
-        for request in project.requests().values()
-        for text in (*request.pypi, *request.pypi_rules.overrides, *request.pypi_rules.constraints)
-    }:
-        from envlock.project.requirements.pypi_parsing import requirement
 
-        for text in sorted(texts):
-            requirement(text)
+
+def _check_pypi_specs(project: Project) -> None:
+    texts: set[str] = set()
+    for request in project.requests().values():
+        texts.update(request.pypi, request.pypi_rules.overrides, request.pypi_rules.constraints)
+    if not texts:
+        return
+    from envlock.project.requirements.pypi_parsing import requirement
+
+    for text in sorted(texts):
+        requirement(text)
 
 
 def conda_tables(manifest: Manifest) -> Iterator[tuple[str, dict[str, str | CondaSpec]]]:

@@ -15,14 +15,20 @@ def spec_text(name: str, spec: str | CondaSpec) -> str:
         raise EnvlockError(f"{name!r} is not a package name", 'write it as name = "version"')
     if isinstance(spec, str):
         spec = CondaSpec(version=spec)
-    version = re.sub(r"(?<=[<>=!~,|]) | (?=[,|])", "", " ".join(spec.version.split())) or "*"
+    version = _tight(spec.version) or "*"
     text = name.lower()
     if spec.build or version != "*":
         text = f"{text} {version} {spec.build or ''}".rstrip()
     keys = {"build_number": spec.build_number, "subdir": spec.subdir, "md5": spec.md5, "sha256": spec.sha256}
-    if brackets := ",".join(f'{key}="{value}"' for key, value in keys.items() if value is not None):
-        text += f"[{brackets}]"
+    brackets = [f'{key}="{value}"' for key, value in keys.items() if value is not None]
+    if brackets:
+        text += f"[{','.join(brackets)}]"
     return f"{channel_text(spec.channel)}::{text}" if spec.channel else text
+
+
+def _tight(version: str) -> str:
+    """With no space after an operator or around `,` and `|`, since a space would begin the build."""
+    return re.sub(r"(?<=[<>=!~,|]) | (?=[,|])", "", " ".join(version.split()))
 
 
 def channel_text(channel: str) -> str:

@@ -11,7 +11,7 @@ from functools import lru_cache
 from envlock.base.errors import EnvlockError
 from envlock.base.schema import Table
 from envlock.net.urls import without_secrets
-from envlock.project.manifest.schema import PrereleaseMode, PypiOptions, PypiSpec
+from envlock.project.manifest.schema import FindLinks, PrereleaseMode, PypiOptions, PypiSpec
 
 DEFAULT_INDEX = "pypi"
 EVERY = "*"
@@ -43,9 +43,25 @@ def applies(names: Sequence[str], project: str) -> bool:
     return EVERY in names or project in names
 
 
+def is_own_editable(requirement: str) -> bool:
+    """Whether it asks for the project beside the manifest, as an editable."""
+    return requirement.endswith(" @ .#editable")
+
+
+def is_own_project(requirement: str) -> bool:
+    return requirement.endswith(" @ .") or is_own_editable(requirement)
+
+
+def is_direct(requirement: str) -> bool:
+    """Whether it gives a path or an address, and so asks no index."""
+    return "@" in requirement
+
+
 def path_text(path: str) -> str:
     plain = os.path.normpath(path).replace("%", "%25").replace(" ", "%20").replace("#", "%23").replace(";", "%3B")
-    return plain if plain.startswith(("/", "~", "./", "../")) or plain in (".", "..") else f"./{plain}"
+    if plain in (".", "..") or plain.startswith(("/", "~", "./", "../")):
+        return plain
+    return f"./{plain}"
 
 
 def requirement_text(name: str, spec: str | PypiSpec) -> str:
@@ -55,63 +71,113 @@ def requirement_text(name: str, spec: str | PypiSpec) -> str:
     if isinstance(spec, str):
         spec = PypiSpec(version=spec)
     version = "".join(spec.version.split())
-    places = [place for place in (spec.path, spec.url, spec.git) if place is not None]
-    refs = [f"@{p}{ref}" for p, ref in (("refs/heads/", spec.branch), ("refs/tags/", spec.tag), ("", spec.rev)) if ref]
-    if len(places) + (version not in ("*", "") or bool(spec.index)) > 1 or len(refs) > 1:
+    _check_spec(spec, version)
+    text = project_name(name)
+    if spec.extras:
+        text += f"[{','.join(sorted(spec.extras))}]"
+    address = _direct_address(spec)
+    if address:
+        text += f" @ {address}"
+    elif version != "*":
+        text += version
+    if spec.env_markers:
+        text += f" ; {spec.env_markers}"
+    return without_secrets(text)
+
+
+def _check_spec(spec: PypiSpec, version: str) -> None:
+    asks_an_index = version not in ("*", "") or bool(spec.index)
+    origins = [asks_an_index, spec.path is not None, spec.url is not None, spec.git is not None]
+    refs = [ref for ref in (spec.branch, spec.tag, spec.rev) if ref]
+    if origins.count(True) > 1 or len(refs) > 1:
         raise EnvlockError("give one of version, path, url and git, and one of branch, tag and rev")
     if (refs and not spec.git) or (spec.editable and spec.path is None):
         raise EnvlockError("branch, tag and rev go with git, and editable goes with path")
     if version[:1].isdigit():
         raise EnvlockError(f"{version!r} has no operator", f'write "=={version}" or ">={version}"')
-    text = project_name(name) + (f"[{','.join(sorted(spec.extras))}]" if spec.extras else "")
-    inner = f"#subdirectory={spec.subdirectory}" if spec.subdirectory else ""
+
+
+def _direct_address(spec: PypiSpec) -> str:
+    """What follows the `@`, or "" for a project that comes from an index."""
     if spec.path is not None:
-        text += f" @ {path_text(os.path.join(spec.path, spec.subdirectory or ''))}{'#editable' * spec.editable}"
-    elif spec.git:
-        url = spec.git.removeprefix("git+")
-        url = re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", url)
-        text += f" @ git+{url if '://' in url else path_text(url)}{''.join(refs)}{inner}"
-    elif spec.url:
-        text += f" @ {spec.url}{inner}"
-    elif version != "*":
-        text += version
-    return without_secrets(text + (f" ; {spec.env_markers}" if spec.env_markers else ""))
+        path = path_text(os.path.join(spec.path, spec.subdirectory or ""))
+        return f"{path}#editable" if spec.editable else path
+    fragment = f"#subdirectory={spec.subdirectory}" if spec.subdirectory else ""
+    if spec.git:
+        return f"git+{_git_address(spec.git)}{_at_ref(spec)}{fragment}"
+    if spec.url:
+        return spec.url + fragment
+    return ""
+
+
+def _git_address(given: str) -> str:
+    """`user@host:path` is git's short form of an ssh address."""
+    address = re.sub(r"^([\w.-]+@[\w.-]+):", r"ssh://\1/", given.removeprefix("git+"))
+    return address if "://" in address else path_text(address)
+
+
+def _at_ref(spec: PypiSpec) -> str:
+    if spec.branch:
+        return f"@refs/heads/{spec.branch}"
+    if spec.tag:
+        return f"@refs/tags/{spec.tag}"
+    return f"@{spec.rev}" if spec.rev else ""
 
 
 def rules_of(
     options: Sequence[PypiOptions], index_of: dict[str, str], renames: dict[str, str], axes: dict[str, str]
 ) -> PypiRules:
-    """Earlier options win. As in pixi, extra indexes come before the main one."""
-
-    def located(location: str) -> str:
-        return location_text(for_cell(location, axes))
-
-    main = next((located(each.index_url) for each in options if each.index_url), DEFAULT_INDEX)
-    extra = [located(url) for each in options for url in each.extra_index_urls]
-    last = [] if any(each.no_index for each in options) else [main]
-    links = [link if isinstance(link, str) else link.url or link.path or "" for o in options for link in o.find_links]
-    overrides = {
-        project_name(n): requirement_text(n, s) for o in options[::-1] for n, s in o.dependency_overrides.items()
-    }
+    """Earlier options win."""
+    indexes = _indexes(options, axes)
+    overrides = _overrides(options)
+    links = [_link_location(link) for each in options for link in each.find_links]
+    prerelease_modes = [each.prerelease_mode for each in options if each.prerelease_mode]
     return PypiRules(
-        indexes=tuple(dict.fromkeys([*extra, *last])),
-        find_links=tuple(dict.fromkeys(map(located, links))),
-        index_of={name: located(url) for name, url in sorted(index_of.items())},
+        indexes=indexes,
+        find_links=tuple(dict.fromkeys(_located(link, axes) for link in links)),
+        index_of={name: _located(url, axes) for name, url in sorted(index_of.items())},
         merge_indexes=any(each.index_strategy not in (None, "first-index") for each in options),
-        overrides=tuple(sorted(overrides.values())),
+        overrides=overrides,
         constraints=tuple(sorted({text for each in options for text in each.constraints})),
         no_build=_names(each.no_build for each in options),
         no_binary=_names(each.no_binary for each in options),
         no_build_isolation=_names(each.no_build_isolation for each in options),
-        prerelease_mode=next((o.prerelease_mode for o in options if o.prerelease_mode), "if-necessary-or-explicit"),
+        prerelease_mode=prerelease_modes[0] if prerelease_modes else "if-necessary-or-explicit",
         renames={conda.lower(): project_name(project) for conda, project in sorted(renames.items())},
     )
 
 
+def _indexes(options: Sequence[PypiOptions], axes: dict[str, str]) -> tuple[str, ...]:
+    """As in pixi, extra indexes come before the main one."""
+    main_urls = [each.index_url for each in options if each.index_url]
+    main = _located(main_urls[0], axes) if main_urls else DEFAULT_INDEX
+    indexes = [_located(url, axes) for each in options for url in each.extra_index_urls]
+    if not any(each.no_index for each in options):
+        indexes.append(main)
+    return tuple(dict.fromkeys(indexes))
+
+
+def _overrides(options: Sequence[PypiOptions]) -> tuple[str, ...]:
+    by_project = {}
+    for each in reversed(options):
+        for name, spec in each.dependency_overrides.items():
+            by_project[project_name(name)] = requirement_text(name, spec)
+    return tuple(sorted(by_project.values()))
+
+
+def _link_location(link: str | FindLinks) -> str:
+    if isinstance(link, str):
+        return link
+    return link.url or link.path or ""
+
+
+def _located(location: str, axes: dict[str, str]) -> str:
+    return location_text(for_cell(location, axes))
+
+
 def for_cell(location: str, axes: dict[str, str]) -> str:
-    """Fill in `{gpu}` (cu124, rocm6.0 or cpu, as PyTorch names them) and any axis by name."""
-    gpu = f"rocm{'.'.join(axes['rocm'].split('.')[:2])}" if "rocm" in axes else "cpu"
-    values = axes | {"gpu": f"cu{axes['cuda'].replace('.', '')}" if "cuda" in axes else gpu}
+    """Fill in `{gpu}`, and any axis by name."""
+    values = axes | {"gpu": _gpu_name(axes)}
 
     def value(match: re.Match[str]) -> str:
         if match[1] not in values:
@@ -122,6 +188,15 @@ def for_cell(location: str, axes: dict[str, str]) -> str:
     return re.sub(r"(?<!\$)\{(\w+)\}", value, location)
 
 
+def _gpu_name(axes: dict[str, str]) -> str:
+    """cu124, rocm6.0 or cpu, as PyTorch names its indexes."""
+    if "cuda" in axes:
+        return "cu" + axes["cuda"].replace(".", "")
+    if "rocm" in axes:
+        return "rocm" + ".".join(axes["rocm"].split(".")[:2])
+    return "cpu"
+
+
 def location_text(location: str) -> str:
     location = location.strip()
     if location.startswith("$"):
@@ -129,9 +204,16 @@ def location_text(location: str) -> str:
         raise EnvlockError(f"{location} is not filled in: a variable cannot stand for an index", hint)
     if location == DEFAULT_INDEX or "://" in location:
         return without_secrets(location).rstrip("/")
-    return location.rstrip("/") if location.startswith((".", "/", "~")) else f"./{location.rstrip('/')}"
+    folder = location.rstrip("/")
+    return folder if location.startswith((".", "/", "~")) else f"./{folder}"
 
 
 def _names(values: Iterable[bool | list[str]]) -> tuple[str, ...]:
-    lists = [value if isinstance(value, list) else [EVERY] for value in values if value]
-    return tuple(sorted({project_name(name) for names in lists for name in names}))
+    """The projects that an option names. `true` is every one."""
+    names: set[str] = set()
+    for value in values:
+        if isinstance(value, list):
+            names.update(map(project_name, value))
+        elif value:
+            names.add(EVERY)
+    return tuple(sorted(names))

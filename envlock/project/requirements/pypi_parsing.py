@@ -33,18 +33,33 @@ class Direct(NamedTuple):
 def direct(url: str) -> Direct:
     address, _, fragment = url.partition("#")
     options = {key: values[0] for key, values in parse_qs(fragment, keep_blank_values=True).items()}
-    if (inner := inner_path(options.get("subdirectory", ""))) is None:
+    subdirectory = inner_path(options.get("subdirectory", ""))
+    if subdirectory is None:
         raise EnvlockError(f"the subdirectory of {address} leaves its folder")
     if address.startswith("git+"):
-        scheme, mark, rest = address.removeprefix("git+").rpartition("://")
-        host, slash, path = rest.partition("/")
-        path, _, ref = path.partition("@")
-        location = f"{scheme}{mark}{host}{slash}{path}"
-        return Direct("git", location if mark else unquote(location), ref, inner)
-    is_archive = address.endswith((".whl", ".zip", ".tgz", ".tar")) or ".tar." in address[-8:]
+        return _git(address.removeprefix("git+"), subdirectory)
+    sha256 = options.get("sha256", "")
     if "://" in address and not address.startswith("file:"):
-        return Direct("url", address, "", inner, options.get("sha256", ""))
+        return Direct("url", address, subdirectory=subdirectory, sha256=sha256)
     path = unquote(address.removeprefix("file://").removeprefix("file:"))
-    if is_archive:
-        return Direct("url", path, "", inner, options.get("sha256", ""))
-    return Direct("editable" if "editable" in options else "path", f"{path}/{inner}" if inner else path)
+    if _is_archive(address):
+        return Direct("url", path, subdirectory=subdirectory, sha256=sha256)
+    if subdirectory:
+        path = f"{path}/{subdirectory}"
+    return Direct("editable" if "editable" in options else "path", path)
+
+
+def _git(address: str, subdirectory: str) -> Direct:
+    """An `@` after the host begins the ref; one before it ends a user's name."""
+    scheme, separator, rest = address.rpartition("://")
+    host, slash, path = rest.partition("/")
+    path, _, ref = path.partition("@")
+    location = f"{scheme}{separator}{host}{slash}{path}"
+    if not separator:
+        location = unquote(location)
+    return Direct("git", location, ref, subdirectory)
+
+
+def _is_archive(address: str) -> bool:
+    is_compressed_tar = ".tar." in address[-len(".tar.bz2") :]
+    return is_compressed_tar or address.endswith((".whl", ".zip", ".tgz", ".tar"))

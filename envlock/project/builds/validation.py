@@ -1,0 +1,91 @@
+"""Checks on the tables for steps, outputs and sources. Each error starts with its key."""
+
+import re
+from collections.abc import Iterable
+from graphlib import CycleError, TopologicalSorter
+
+from envlock.base.errors import EnvlockError, did_you_mean
+from envlock.base.files import inner_path
+from envlock.project.builds.matrix import grafted
+from envlock.project.manifest.build_schema import OutputTable, SourceTable
+from envlock.project.manifest.schema import Manifest, Workspace
+from envlock.project.platforms import SUBDIRS
+
+
+def check_build_tables(manifest: Manifest, workspace: Workspace) -> None:
+    for name, step in manifest.steps.items():
+        _check_exist(f"steps.{name}.needs", step.needs, manifest, "steps")
+        _check_exist(f"steps.{name}.sources", step.sources, manifest, "sources")
+        _check_exist(f"steps.{name}.toolchains", step.toolchains, manifest, "toolchains")
+    for name, output in manifest.outputs.items():
+        _check_exist(f"outputs.{name}.steps", output.steps, manifest, "steps")
+        _check_output(name, output, workspace)
+    for name, source in manifest.sources.items():
+        others = [other for other in source.named_submodules.values() if "/" not in other]  # The rest are addresses.
+        _check_exist(f"sources.{name}.submodules", others, manifest, "sources")
+        _check_source(f"sources.{name}", source)
+    _check_no_submodule_cycle(manifest.sources)
+
+
+def _check_exist(key: str, names: Iterable[str], manifest: Manifest, section: str) -> None:
+    known = getattr(manifest, section)
+    for name in names:
+        if name not in known:
+            raise EnvlockError(f"{key}: there is no [{section}.{name}]", did_you_mean(name, known))
+
+
+def _check_output(name: str, output: OutputTable, workspace: Workspace) -> None:
+    key = f"outputs.{name}"
+    version = output.version or workspace.version or ""
+    if output.kind == "files" and (output.name or name) in ("simple", "noarch", *SUBDIRS):
+        raise EnvlockError(f"{key}: dist/ uses a folder of this name for its index", "give it another name")
+    if not output.steps:
+        raise EnvlockError(f"{key}.steps: name the steps whose files it holds")
+    if output.kind != "files" and not re.fullmatch(r"\d[\w.!]*", version, re.ASCII):
+        raise EnvlockError(f'{key}.version: it needs one with no hyphen, such as "1.0" or "1.0rc1"')
+    if output.kind != "wheel" and (output.no_bundle or output.scripts or output.imports):
+        raise EnvlockError(f"{key}: no-bundle, scripts and imports are for wheels")
+    if inner_path(output.root) is None or _has_line_break(output):
+        raise EnvlockError(f"{key}: root must be inside the steps' output, and each text must be one line")
+
+
+def _has_line_break(output: OutputTable) -> bool:
+    """These texts become lines of a package's metadata."""
+    texts = [output.description, output.homepage, output.license]
+    texts += [*output.requirements(), *output.scripts, *output.scripts.values()]
+    return any("\n" in text or "\r" in text for text in texts if text)
+
+
+def _check_source(key: str, source: SourceTable) -> None:
+    origins = [origin for origin in (source.url, source.git, source.path, source.manual) if origin]
+    if len(origins) != 1:
+        raise EnvlockError(f"{key}: give one of url, git, path and manual")
+    refs = [ref for ref in (source.tag, source.branch, source.rev) if ref]
+    if len(refs) > 1 or (refs and not source.git):
+        raise EnvlockError(f"{key}: give at most one of tag, branch and rev, and only with git")
+    has_download_keys = source.hashes or source.rename or source.extract is not None
+    if has_download_keys and (source.git or source.path):
+        raise EnvlockError(f"{key}: hashes, rename and extract go with url or manual", "the lock pins git by itself")
+    if source.manual and not source.hashes:
+        raise EnvlockError(f"{key}: a manual source needs sha256 or sha3-512", "`envlock store add FILE` prints both")
+    for path in _paths_within(source):
+        if not inner_path(path):
+            raise EnvlockError(f"{key}: {path!r} is not a path inside the source")
+
+
+def _paths_within(source: SourceTable) -> list[str]:
+    paths: list[str] = []
+    if isinstance(source.overlay, dict):
+        paths += source.overlay
+    if source.rename:
+        paths.append(source.rename)
+    return [*paths, *source.named_submodules]
+
+
+def _check_no_submodule_cycle(sources: dict[str, SourceTable]) -> None:
+    graph = {name: list(grafted(source, sources).values()) for name, source in sources.items()}
+    try:
+        TopologicalSorter(graph).prepare()
+    except CycleError as error:
+        cycle = error.args[1][1:]
+        raise EnvlockError(f"sources: these hold each other as submodules: {', '.join(cycle)}") from None
