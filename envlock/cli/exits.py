@@ -60,8 +60,6 @@ def _explanation(error: BaseException) -> str:
 
     if isinstance(error, OSError):
         error = EnvlockError(_system_message(error), _SYSTEM_HINTS.get(error.errno or 0, ""))
-    if isinstance(error, ValueError) and "embedded null" in str(error):
-        error = EnvlockError("a path or a variable holds a NUL character", "look for %00 or \\u0000 in the manifest")
     if isinstance(error, EnvlockError):
         return f"error: {error}"
     import traceback

@@ -81,7 +81,16 @@ def default_index_url() -> str:
 
 
 def local_path(url: str) -> Path | None:
-    return Path(unquote(urlsplit(url).path)) if url.startswith("file:") else None
+    if not url.startswith("file:"):
+        return None
+    refuse_nul(url)
+    return Path(unquote(urlsplit(url).path))
+
+
+def refuse_nul(address: str) -> None:
+    """For one that names a file. It may come from a lock or a package's metadata, where nothing has checked it."""
+    if "\0" in unquote(address):
+        raise EnvlockError(f"{address!r} holds a NUL character, which no path can", "take out the \\u0000 or %00")
 
 
 def child_url(url: str, *names: str) -> str:

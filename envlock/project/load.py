@@ -26,7 +26,7 @@ from envlock.project.manifest import schema
 from envlock.project.manifest.dates import cutoff_text
 from envlock.project.manifest.pixi import pixi_renames
 from envlock.project.manifest.pyproject import Pyproject
-from envlock.project.manifest.validation import check_manifest, located
+from envlock.project.manifest.validation import check_manifest, check_no_nul, located
 from envlock.project.model import Environment, Project
 from envlock.project.requirements.pypi import project_name
 from envlock.project.roles import Role, role_of
@@ -63,6 +63,7 @@ def parse_project(path: Path, text: str) -> Project:
     with located(str(path)):
         workspace = _workspace_table(manifest)
         check_manifest(manifest, workspace)
+        check_no_nul(table)
         cutoff = cutoff_text(workspace.exclude_newer)
         check_build_tables(manifest, workspace)
 

@@ -8,6 +8,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from envlock.base.errors import EnvlockError
 from envlock.base.files import inner_path
+from envlock.net.urls import refuse_nul
 
 
 @lru_cache(maxsize=1 << 16)
@@ -32,6 +33,9 @@ class Direct(NamedTuple):
 
 def direct(url: str) -> Direct:
     address, _, fragment = url.partition("#")
+    is_local = "://" not in address or address.startswith(("file:", "git+file:"))
+    if is_local:
+        refuse_nul(address)
     options = {key: values[0] for key, values in parse_qs(fragment, keep_blank_values=True).items()}
     subdirectory = inner_path(options.get("subdirectory", ""))
     if subdirectory is None:
@@ -39,7 +43,7 @@ def direct(url: str) -> Direct:
     if address.startswith("git+"):
         return _git(address.removeprefix("git+"), subdirectory)
     sha256 = options.get("sha256", "")
-    if "://" in address and not address.startswith("file:"):
+    if not is_local:
         return Direct("url", address, subdirectory=subdirectory, sha256=sha256)
     path = unquote(address.removeprefix("file://").removeprefix("file:"))
     if _is_archive(address):
