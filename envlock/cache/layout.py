@@ -1,4 +1,4 @@
-"""A cache's entries: their names, and how each kind proves what it is."""
+"""A cache's entries: their kinds, their names, and what each holds."""
 
 import re
 import tarfile
@@ -16,28 +16,72 @@ from envlock.store.substitutes import StepResult
 from envlock.store.unpack import unpack_tar
 
 TOP = "v1"
-ENTRY = re.compile(
-    rf"{TOP}/(?:files/(sha256-[0-9a-f]{{64}}|sha3_512-[0-9a-f]{{128}}|md5-[0-9a-f]{{32}})"
-    r"|trees/([0-9a-f]{64})\.tar\.zst|steps/([0-9a-f]{64})\.json)"
-)
 MAX_RESULTS_BYTES = 1 << 20
+_MAX_SIGNERS = 64
+_ENTRY_NAME = re.compile(
+    rf"{TOP}/(?:files/(?P<download>sha256-[0-9a-f]{{64}}|sha3_512-[0-9a-f]{{128}}|md5-[0-9a-f]{{32}})"
+    r"|trees/(?P<content>[0-9a-f]{64})\.tar\.zst"
+    r"|steps/(?P<key>[0-9a-f]{64})\.json)"
+)
 
 
-def file_entry(download_id: str) -> str:
-    return f"{TOP}/files/{download_id}"
+class FileEntry(msgspec.Struct, frozen=True):
+    """A download, as it was fetched."""
+
+    download_id: str
+
+    @property
+    def name(self) -> str:
+        return f"{TOP}/files/{self.download_id}"
+
+    @property
+    def store_name(self) -> str:
+        return f"downloads/{self.download_id}"
 
 
-def tree_entry(content: str) -> str:
-    return f"{TOP}/trees/{content}.tar.zst"
+class TreeEntry(msgspec.Struct, frozen=True):
+    """A tree of files, as a compressed tar file."""
+
+    content: str
+
+    @property
+    def name(self) -> str:
+        return f"{TOP}/trees/{self.content}.tar.zst"
+
+    @property
+    def store_name(self) -> str:
+        return tree_name(self.content)
 
 
-def step_entry(key: str) -> str:
-    return f"{TOP}/steps/{key}.json"
+class StepEntry(msgspec.Struct, frozen=True):
+    """The signed results of one step."""
+
+    key: str
+
+    @property
+    def name(self) -> str:
+        return f"{TOP}/steps/{self.key}.json"
+
+
+Entry = FileEntry | TreeEntry | StepEntry
+
+
+def parse_entry(name: str) -> Entry | None:
+    """None for a name that no entry can have."""
+    found = _ENTRY_NAME.fullmatch(name)
+    if not found:
+        return None
+    if found["download"]:
+        return FileEntry(found["download"])
+    if found["content"]:
+        return TreeEntry(found["content"])
+    return StepEntry(found["key"])
 
 
 def encode_results(results: list[StepResult]) -> bytes:
     """One for each signer, the latest of theirs."""
-    return msgspec.json.encode(list({result.signer: result for result in results}.values())[-64:])
+    by_signer = {result.signer: result for result in results}
+    return msgspec.json.encode(list(by_signer.values())[-_MAX_SIGNERS:])
 
 
 def decode_results(data: bytes) -> list[StepResult]:
@@ -53,7 +97,8 @@ def write_tree(store: Store, content: str, sink: IO[bytes]) -> None:
     with compressor as stream, tarfile.open(fileobj=stream, mode="w|", bufsize=1 << 16) as archive:
         for entry in records.read_listing(store.path(tree_name(content))):
             member = tarfile.TarInfo(entry.path)
-            member.mode, member.mtime = 0o755 if entry.kind in ("program", "folder") else 0o644, entry.mtime
+            member.mode = 0o755 if entry.kind in ("program", "folder") else 0o644
+            member.mtime = entry.mtime
             if entry.kind in ("file", "program"):
                 member.size = entry.size
                 with (folder / entry.path).open("rb") as file:

@@ -5,23 +5,23 @@ import tarfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import msgspec
 
 from envlock.base.errors import EnvlockError
 from envlock.cache import layout
-from envlock.cache.backends import Listed
-from envlock.cache.signing import is_authentic
+from envlock.cache.backends.interface import UNKNOWN_SIZE, Listed
+from envlock.cache.checking import check_file, checked_results
+from envlock.cache.layout import Entry, FileEntry, StepEntry, TreeEntry, parse_entry
 from envlock.net.transfer import MAX_DOWNLOAD_BYTES, Transfer
-from envlock.store.contents import tree_name
-from envlock.store.downloads import Artifact, check_hashes
 from envlock.store.store import Store
 from envlock.store.substitutes import StepResult
 from envlock.store.unpack import chunks_of, reading, tar_members
 
 FORMAT_VERSION = 1
-_HEAD, _TAIL = "envlock-pack.json", "envlock-pack.end"
+_HEAD = "envlock-pack.json"
+_TAIL = "envlock-pack.end"
 
 
 class _Head(msgspec.Struct):
@@ -34,13 +34,14 @@ class _Tail(msgspec.Struct):
 
 
 class PackWriter:
-    """A back end that can only be added to, by one thread."""
+    """A backend that can only be added to, by one thread."""
 
     url = "the pack"
 
     def __init__(self, sink: IO[bytes], earlier: Collection[str]) -> None:
         self._archive = tarfile.TarFile(fileobj=sink, mode="w", copybufsize=1 << 20)
-        self._earlier, self._tail = earlier, _Tail([], [])
+        self._earlier = earlier
+        self._tail = _Tail(held=[], assumed=[])
         self._add_note(_HEAD, _Head(FORMAT_VERSION))
 
     def _add_note(self, name: str, value: object) -> None:
@@ -50,9 +51,9 @@ class PackWriter:
         self._archive.addfile(member, io.BytesIO(data))
 
     def size(self, name: str) -> int | None:
-        if name in self._earlier and "/steps/" not in name:
+        if name in self._earlier and not isinstance(parse_entry(name), StepEntry):
             self._tail.assumed.append(name)
-            return -1
+            return UNKNOWN_SIZE
         return None
 
     def put(self, name: str, path: Path) -> None:
@@ -77,27 +78,29 @@ class PackWriter:
 
 
 @contextmanager
-def _members(path: Path) -> Iterator[Iterator[tuple[tarfile.TarInfo, IO[bytes]]]]:
+def _opened(path: Path) -> Iterator[IO[bytes]]:
+    """What goes wrong while it is read is told as damage to the pack."""
     with reading(str(path), "if it is a pack, copy it again"), path.open("rb") as stream:
-        members = tar_members(stream)
-        head = next(members, None)
-        if head is None or head.name != _HEAD:
-            raise EnvlockError(f"{path} is not a pack", "make one with `envlock pack`")
-        stream.seek(head.offset_data)
-        if msgspec.json.decode(stream.read(min(head.size, 1000)), type=_Head).version > FORMAT_VERSION:
-            raise EnvlockError(f"{path} is from a newer envlock", "upgrade envlock")
+        yield stream
 
-        def positioned() -> Iterator[tuple[tarfile.TarInfo, IO[bytes]]]:
-            for member in members:
-                if not member.isreg() or member.size > MAX_DOWNLOAD_BYTES:
-                    raise ValueError(f"{member.name} is not a file of a fair size")
-                stream.seek(member.offset_data)
-                yield member, stream
-                if member.name == _TAIL:
-                    return
-            raise EOFError("it ends early")
 
-        yield positioned()
+def _members(path: Path, stream: IO[bytes]) -> Iterator[tarfile.TarInfo]:
+    """Those after the head, up to and with the tail. At each, the stream is at the start of its data."""
+    members = tar_members(stream)
+    head = next(members, None)
+    if head is None or head.name != _HEAD:
+        raise EnvlockError(f"{path} is not a pack", "make one with `envlock pack`")
+    stream.seek(head.offset_data)
+    if msgspec.json.decode(stream.read(min(head.size, 1000)), type=_Head).version > FORMAT_VERSION:
+        raise EnvlockError(f"{path} is from a newer envlock", "upgrade envlock")
+    for member in members:
+        if not member.isreg() or member.size > MAX_DOWNLOAD_BYTES:
+            raise ValueError(f"{member.name} is not a file of a fair size")
+        stream.seek(member.offset_data)
+        yield member
+        if member.name == _TAIL:
+            return
+    raise EOFError("it ends early")
 
 
 def _tail(member: tarfile.TarInfo, stream: IO[bytes]) -> _Tail:
@@ -110,54 +113,55 @@ def starts_a_pack(start: bytes) -> bool:
 
 def entries_of(path: Path) -> set[str]:
     """What a machine has once it has unpacked this pack and those before it."""
-    with _members(path) as members:
-        [tail] = [_tail(member, stream) for member, stream in members if member.name == _TAIL]
+    with _opened(path) as stream:
+        [tail] = [_tail(member, stream) for member in _members(path, stream) if member.name == _TAIL]
     return {*tail.held, *tail.assumed}
 
 
-def read_pack(store: Store, path: Path) -> tuple[list[str], list[StepResult], list[str]]:
-    """Check each entry and store it. Gives the objects, the results, and entries that it assumes are here."""
-    objects: list[str] = []
-    results, assumed = [], []
-    with _members(path) as members:
-        for member, stream in members:
+class Unpacked(NamedTuple):
+    objects: list[str]  # By their names in the store.
+    results: list[StepResult]
+    lacking: list[str]  # Entries that the pack assumes are here, and that are not.
+
+
+def read_pack(store: Store, path: Path) -> Unpacked:
+    """Check each entry and store it."""
+    unpacked = Unpacked([], [], [])
+    assumed = []
+    with _opened(path) as stream:
+        for member in _members(path, stream):
             if member.name == _TAIL:
                 assumed = _tail(member, stream).assumed
                 continue
-            if not (entry := layout.ENTRY.fullmatch(member.name)):
+            entry = parse_entry(member.name)
+            if not entry:
                 raise ValueError(f"{member.name!r} is not a cache entry")
             with store.scratch() as staged:
                 with staged.open("wb") as sink:
                     sink.writelines(chunks_of(stream, member.size))
                 try:
-                    results += accept(store, member.name, staged)
+                    _take(store, entry, staged, unpacked)
                 except EnvlockError as error:
                     raise ValueError(f"{member.name}: {error.message}") from None
-                if entry[1]:
-                    staged.chmod(0o444)
-                    store.hold([f"downloads/{entry[1]}"])
-                    store.publish(staged, f"downloads/{entry[1]}")
-            objects += filter(None, [object_of(member.name)])
-    return objects, results, [name for name in assumed if (own := object_of(name)) and not store.path(own).exists()]
+    unpacked.lacking.extend(name for name in assumed if _lacks(store, name))
+    return unpacked
 
 
-def object_of(name: str) -> str | None:
-    entry = layout.ENTRY.fullmatch(name)
-    return (f"downloads/{entry[1]}" if entry[1] else tree_name(entry[2]) if entry[2] else None) if entry else None
+def _take(store: Store, entry: Entry, staged: Path, unpacked: Unpacked) -> None:
+    match entry:
+        case FileEntry():
+            check_file(entry, staged)
+            staged.chmod(0o444)
+            store.hold([entry.store_name])
+            store.publish(staged, entry.store_name)
+            unpacked.objects.append(entry.store_name)
+        case TreeEntry():
+            layout.read_tree(store, entry.content, staged)
+            unpacked.objects.append(entry.store_name)
+        case StepEntry():
+            unpacked.results.extend(checked_results(entry, staged))
 
 
-def accept(store: Store, name: str, path: Path) -> list[StepResult]:
-    """Refuse an entry that is not what its name says. A tree is unpacked into the store to see that."""
-    entry = layout.ENTRY.fullmatch(name)
-    assert entry is not None
-    if entry[1]:
-        algorithm, _, digest = entry[1].partition("-")
-        check_hashes(path, Artifact("it", {algorithm: digest}))
-    elif entry[2]:
-        layout.read_tree(store, entry[2], path)
-    else:
-        results = layout.decode_results(path.read_bytes()) if path.stat().st_size <= layout.MAX_RESULTS_BYTES else []
-        if not results or not all(is_authentic(result, entry[3]) for result in results):
-            raise EnvlockError("it has no valid signature")
-        return results
-    return []
+def _lacks(store: Store, name: str) -> bool:
+    entry = parse_entry(name)
+    return isinstance(entry, FileEntry | TreeEntry) and not store.path(entry.store_name).exists()

@@ -11,6 +11,7 @@ from envlock.base.settings import CacheTable
 from envlock.base.trust import Untrusted
 from envlock.cache import layout
 from envlock.cache.backends import Backend, Folder, open_backend
+from envlock.cache.layout import FileEntry, StepEntry, TreeEntry
 from envlock.context import Context
 from envlock.net.transfer import FetchError, TooLarge, Transfer
 from envlock.net.urls import is_folder, without_secrets
@@ -25,36 +26,45 @@ class Caches:
         self._missed: set[str] = set()
         self._dropping = threading.Lock()
         for table, root in tables:
-            if table.url and not (context.client.offline and "://" in table.url and not is_folder(table.url)):
-                try:
-                    backend = open_backend(context, table, root)
-                    if isinstance(backend, Folder) and not table.push and not backend.path.is_dir():
-                        raise EnvlockError("there is no such folder", "check its path")
-                    self._backends.append(backend)
-                except Untrusted:
-                    raise
-                except EnvlockError as error:
-                    report.warn(f"the cache {without_secrets(table.url)} is not used: {error.message}; {error.hint}")
-        self._backends.sort(key=lambda backend: not isinstance(backend, Folder))
+            is_remote = "://" in table.url and not is_folder(table.url)
+            if table.url and not (is_remote and context.client.offline):
+                self._open(table, root)
+        self._backends.sort(key=lambda backend: not isinstance(backend, Folder))  # Folders answer soonest.
+
+    def _open(self, table: CacheTable, root: Path) -> None:
+        try:
+            backend = open_backend(self._context, table, root)
+            if isinstance(backend, Folder) and not table.push and not backend.path.is_dir():
+                raise EnvlockError("there is no such folder", "check its path")
+            self._backends.append(backend)
+        except Untrusted:
+            raise
+        except EnvlockError as error:
+            report.warn(f"the cache {without_secrets(table.url)} is not used: {error.message}; {error.hint}")
 
     def _get(self, backend: Backend, name: str, transfer: Transfer) -> bool:
         try:
             return backend in self._backends and backend.get(name, transfer)
         except TooLarge:
             _refuse(backend, name, "it is too large")
-        except (EnvlockError, OSError) as error:
-            if isinstance(error, OSError) and not isinstance(backend, Folder):
-                raise  # It is this machine's disk.
-            reason = error.message.rpartition(f"{name}: ")[2] if isinstance(error, EnvlockError) else error.strerror
-            # A static bucket answers 403 for what it lacks, and may well hold the next entry.
+        except EnvlockError as error:
+            reason = error.message.rpartition(f"{name}: ")[2]
             if isinstance(error, FetchError) and error.status == 403:
+                # A static bucket answers so for what it lacks, and may well hold the next entry.
                 report.warn(f"the cache {backend.url} refuses some requests: {reason}")
-                return False
-            with self._dropping:
-                if backend in self._backends:
-                    self._backends.remove(backend)
-                    report.warn(f"the cache {backend.url} is not used: {reason}")
+            else:
+                self._drop(backend, reason)
+        except OSError as error:
+            if not isinstance(backend, Folder):
+                raise  # It is this machine's disk.
+            self._drop(backend, error.strerror)
         return False
+
+    def _drop(self, backend: Backend, reason: str | None) -> None:
+        with self._dropping:
+            if backend in self._backends:
+                self._backends.remove(backend)
+                report.warn(f"the cache {backend.url} is not used: {reason}")
 
     def _having(self, name: str, transfer: Transfer) -> Iterator[Backend]:
         """Fills the transfer from each cache that has the entry. With several, all are asked at once first."""
@@ -78,7 +88,7 @@ class Caches:
             return True  # The fetch will say what is wrong.
 
     def get_file(self, download_id: str, transfer: Transfer, check: Callable[[], None]) -> bool:
-        name = layout.file_entry(download_id)
+        name = FileEntry(download_id).name
         for backend in self._having(name, transfer):
             try:
                 check()
@@ -89,7 +99,7 @@ class Caches:
         return False
 
     def get_tree(self, content: str) -> bool:
-        name = layout.tree_entry(content)
+        name = TreeEntry(content).name
         with self._context.store.scratch() as packed, packed.open("wb") as sink:
             for backend in self._having(name, Transfer(sink, resume=True)):
                 sink.flush()
@@ -102,23 +112,23 @@ class Caches:
         return False
 
     def get_result(self, key: str) -> StepResult | None:
-        from envlock.cache.signing import is_authentic
+        from envlock.cache.signing import is_authentic  # Only builds should wait for cryptography.
 
-        name, sink = layout.step_entry(key), io.BytesIO()
+        name = StepEntry(key).name
+        sink = io.BytesIO()
         for backend in self._having(name, Transfer(sink, limit=layout.MAX_RESULTS_BYTES)):
             try:
                 results = [result for result in layout.decode_results(sink.getvalue()) if is_authentic(result, key)]
             except EnvlockError as error:
                 _refuse(backend, name, error.message)
                 continue
-            if trusted := next((result for result in results if self._context.trusts(result.signer)), None):
-                return trusted
-            reason = (
-                f"it is signed by {results[0].signer}, which is not in trusted-keys"
-                if results
-                else "it has no valid signature"
-            )
-            _refuse(backend, name, reason)
+            for result in results:
+                if self._context.trusts(result.signer):
+                    return result
+            if results:
+                _refuse(backend, name, f"it is signed by {results[0].signer}, which is not in trusted-keys")
+            else:
+                _refuse(backend, name, "it has no valid signature")
         return None
 
 

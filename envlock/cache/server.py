@@ -16,8 +16,10 @@ from aiohttp import web
 from envlock.base.errors import EnvlockError
 from envlock.cache import layout
 from envlock.cache.backends import Folder
+from envlock.cache.backends.interface import Listed
+from envlock.cache.checking import check_entry
 from envlock.cache.connections import accept_within_limit
-from envlock.cache.packs import accept
+from envlock.cache.layout import Entry, StepEntry, parse_entry
 from envlock.cache.signing import is_authentic
 from envlock.store.leases import is_alive
 from envlock.store.store import Store
@@ -36,7 +38,8 @@ class Policy(msgspec.Struct, frozen=True):
 
 class CacheServer:
     def __init__(self, folder: Path, policy: Policy) -> None:
-        self._folder, self._policy = Folder(folder), policy
+        self._folder = Folder(folder)
+        self._policy = policy
         folder.mkdir(parents=True, exist_ok=True)
         self._staging = Store(folder / ".staging")
         for name in self._staging.objects("work"):
@@ -67,31 +70,25 @@ class CacheServer:
 
     def _authorise(self, request: web.Request, writing: bool) -> None:
         policy = self._policy
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        token = given.encode(errors="replace")
-        if scheme.lower() == "basic":  # As a netrc file sends it: any user, with the token as password.
-            with suppress(ValueError):
-                token = base64.b64decode(token).partition(b":")[2]
-        reads, writes = (
-            bool(each) and hmac.compare_digest(token, each.encode()) for each in (policy.read_token, policy.write_token)
-        )
-        may_read = reads or writes or not policy.read_token
-        if not may_read or (writing and not (writes or policy.open_writes)):
-            raise (
-                web.HTTPForbidden(text="this token cannot write")
-                if reads
-                else web.HTTPUnauthorized(text="give a token")
-            )
+        token = _token_of(request)
+        has_read_token = _is_token(token, policy.read_token)
+        has_write_token = _is_token(token, policy.write_token)
+        may_read = has_read_token or has_write_token or not policy.read_token
+        may_write = may_read and (has_write_token or policy.open_writes)
+        if may_write or (may_read and not writing):
+            return
+        if has_read_token:
+            raise web.HTTPForbidden(text="this token cannot write")
+        raise web.HTTPUnauthorized(text="give a token")
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         name = request.match_info["name"]
         self._authorise(request, writing=request.method not in ("GET", "HEAD"))
         if name == f"{layout.TOP}/" and request.method == "GET":
-            entries = await asyncio.to_thread(
-                lambda: [e for e in self._folder.entries() if layout.ENTRY.fullmatch(e.name)]
-            )
+            entries = await asyncio.to_thread(self._listing)
             return web.Response(body=msgspec.json.encode(entries), content_type="application/json")
-        if not layout.ENTRY.fullmatch(name):
+        entry = parse_entry(name)
+        if not entry:
             raise web.HTTPNotFound
         if request.method in ("GET", "HEAD"):
             return web.FileResponse(self._folder.path / name, headers=_PLAIN)
@@ -99,13 +96,18 @@ class CacheServer:
             self._used -= self._folder.size(name) or 0
             self._folder.delete(name)
         elif request.method == "PUT":
-            await self._take(request, name)
+            await self._take(request, entry)
         else:
             raise web.HTTPMethodNotAllowed(request.method, ["GET", "HEAD", "PUT", "DELETE"])
         return web.Response(status=204)
 
-    async def _take(self, request: web.Request, name: str) -> None:
-        size, policy = request.content_length, self._policy
+    def _listing(self) -> list[Listed]:
+        """Without what killed pushes left."""
+        return [listed for listed in self._folder.entries() if parse_entry(listed.name)]
+
+    async def _take(self, request: web.Request, entry: Entry) -> None:
+        policy = self._policy
+        size = request.content_length
         if size is None:
             raise web.HTTPLengthRequired
         if size > policy.max_object:
@@ -116,34 +118,54 @@ class CacheServer:
         try:
             with self._staging.scratch() as top:
                 top.mkdir()
-                with (top / "upload").open("wb") as sink:
-                    while chunk := await asyncio.wait_for(request.content.read(1 << 18), _SILENCE_SECONDS):
-                        sink.write(chunk)
+                upload = top / "upload"
+                await _receive(request, upload)
                 async with self._checking:
-                    await asyncio.to_thread(self._check, name, top)
-                self._publish(name, top / "upload")
+                    await asyncio.to_thread(_check_and_sync, entry, upload, top / "trial")
+                self._publish(entry, upload)
         except EnvlockError as error:
             raise web.HTTPBadRequest(text=error.message) from None
         except OSError as error:
-            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-            raise web.HTTPInsufficientStorage(text="the disk is full") if full else web.HTTPBadRequest() from None
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise web.HTTPInsufficientStorage(text="the disk is full") from None
+            raise web.HTTPBadRequest from None
         finally:
             self._used -= size
 
-    def _check(self, name: str, top: Path) -> None:
-        accept(Store(top / "trial"), name, top / "upload")
-        with (top / "upload").open("rb") as file:
-            os.fsync(file.fileno())
-
-    def _publish(self, name: str, upload: Path) -> None:
-        """It runs on the event loop alone, so two signers of one step cannot lose each other's claims."""
-        path = self._folder.path / name
+    def _publish(self, entry: Entry, upload: Path) -> None:
+        """It runs on the event loop alone, so two signers of one step cannot lose each other's results."""
+        path = self._folder.path / entry.name
         path.parent.mkdir(parents=True, exist_ok=True)
-        if "/steps/" in name:
+        if isinstance(entry, StepEntry):
             with suppress(FileNotFoundError, EnvlockError):
-                older = [
-                    result for result in layout.decode_results(path.read_bytes()) if is_authentic(result, path.stem)
-                ]
-                upload.write_bytes(layout.encode_results(older + layout.decode_results(upload.read_bytes())))
-        self._used += upload.stat().st_size - (self._folder.size(name) or 0)
+                older = layout.decode_results(path.read_bytes())
+                kept = [result for result in older if is_authentic(result, entry.key)]
+                new = layout.decode_results(upload.read_bytes())
+                upload.write_bytes(layout.encode_results(kept + new))
+        self._used += upload.stat().st_size - (self._folder.size(entry.name) or 0)
         upload.replace(path)
+
+
+def _token_of(request: web.Request) -> bytes:
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    token = given.encode(errors="replace")
+    if scheme.lower() == "basic":  # As a netrc file sends it: any user, with the token as password.
+        with suppress(ValueError):
+            return base64.b64decode(token).partition(b":")[2]
+    return token
+
+
+def _is_token(given: bytes, expected: str) -> bool:
+    return bool(expected) and hmac.compare_digest(given, expected.encode())
+
+
+async def _receive(request: web.Request, path: Path) -> None:
+    with path.open("wb") as sink:
+        while chunk := await asyncio.wait_for(request.content.read(1 << 18), _SILENCE_SECONDS):
+            sink.write(chunk)
+
+
+def _check_and_sync(entry: Entry, upload: Path, trial_store: Path) -> None:
+    check_entry(Store(trial_store), entry, upload)
+    with upload.open("rb") as file:
+        os.fsync(file.fileno())

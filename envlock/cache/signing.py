@@ -42,13 +42,15 @@ class Signer:
 
 def generate(path: Path) -> str:
     """Write a new secret key, which only its owner can read, and give the public one."""
-    form = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    pem = Ed25519PrivateKey.generate().private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except FileExistsError:
         raise EnvlockError(f"{path} is already there", "a key is never overwritten; name another file") from None
     with open(descriptor, "wb") as file:
-        file.write(KEY_HEADING + b"\n" + Ed25519PrivateKey.generate().private_bytes(*form))
+        file.write(KEY_HEADING + b"\n" + pem)
     return Signer(path).public
 
 

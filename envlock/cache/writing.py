@@ -11,12 +11,13 @@ import msgspec
 from envlock.base import workers
 from envlock.base.errors import EnvlockError
 from envlock.cache import layout
-from envlock.cache.backends import Backend
+from envlock.cache.backends.interface import UNKNOWN_SIZE, Backend
+from envlock.cache.layout import FileEntry, StepEntry, TreeEntry, parse_entry
 from envlock.cache.signing import is_authentic
 from envlock.inputs.files import KEY_SIZES, is_signing_key
 from envlock.net.transfer import TooLarge, Transfer
 from envlock.store import records
-from envlock.store.contents import files_of, has_content, tree_name
+from envlock.store.contents import files_of, has_content
 from envlock.store.downloads import is_intact
 from envlock.store.store import Store
 from envlock.store.substitutes import StepResult
@@ -28,10 +29,13 @@ class Upload(msgspec.Struct):
     results: list[StepResult] = []
 
     def add_objects(self, names: Iterable[str]) -> None:
+        """By their names in the store."""
         for name in names:
-            (self.downloads if name.startswith("downloads/") else self.trees).add(
-                name.partition("/")[2].removeprefix("content-")
-            )
+            folder, _, key = name.partition("/")
+            if folder == "downloads":
+                self.downloads.add(key)
+            else:
+                self.trees.add(key.removeprefix("content-"))
 
 
 class Sent(msgspec.Struct):
@@ -40,62 +44,87 @@ class Sent(msgspec.Struct):
     bytes: int
 
 
-def _refuse_key(path: Path, size: int, label: str) -> None:
-    if size in KEY_SIZES and is_signing_key(path.read_bytes()):
-        raise EnvlockError(
-            f"{label} is a signing key, so it is not sent", "take it out of its source, and make a new key"
-        )
-
-
 def send(store: Store, backend: Backend, upload: Upload, force: bool = False, connections: int = 8) -> Sent:
     """Results go last, so that none is seen before what it names. `force` replaces damaged entries."""
+    files = [FileEntry(download_id) for download_id in sorted(upload.downloads)]
+    store.hold(file.store_name for file in files)
+    files = [file for file in files if store.path(file.store_name).exists()]
+    trees = [TreeEntry(content) for content in sorted(upload.trees)]
+    sender = _Sender(store, backend, force)
+    outcomes = workers.in_threads(sender.send_file, files, connections)
+    outcomes += workers.in_threads(sender.send_tree, trees, connections)
+    outcomes += workers.in_threads(sender.send_result, dict.fromkeys(upload.results), connections)
+    sizes = [size for size in outcomes if size is not None]
+    return Sent(sent=len(sizes), present=len(outcomes) - len(sizes), bytes=sum(sizes))
 
-    def file(download_id: str) -> int | None:
-        path, name = store.path(f"downloads/{download_id}"), layout.file_entry(download_id)
-        if not force and backend.size(name) in (-1, path.stat().st_size):
+
+class _Sender(msgspec.Struct):
+    """Each of its `send_` methods gives the size of what it sent, or None if there was no need."""
+
+    store: Store
+    backend: Backend
+    force: bool
+
+    def send_file(self, entry: FileEntry) -> int | None:
+        path = self.store.path(entry.store_name)
+        if not self.force and self.backend.size(entry.name) in (UNKNOWN_SIZE, path.stat().st_size):
             return None
         if not is_intact(path):
-            raise EnvlockError(f"the store's {download_id} is damaged", "run `envlock store verify --repair`")
-        _refuse_key(path, path.stat().st_size, f"the source {download_id}")
-        backend.put(name, path)
-        return path.stat().st_size
+            raise EnvlockError(f"the store's {entry.download_id} is damaged", "run `envlock store verify --repair`")
+        _refuse_key(path, path.stat().st_size, f"the source {entry.download_id}")
+        return self._put(entry.name, path)
 
-    def tree(content: str) -> int | None:
-        if (not force and backend.size(layout.tree_entry(content)) is not None) or not has_content(store, content):
+    def send_tree(self, entry: TreeEntry) -> int | None:
+        if not self.force and self.backend.size(entry.name) is not None:
             return None
-        for entry in records.read_listing(store.path(tree_name(content))):
-            _refuse_key(files_of(store, content) / entry.path, entry.size, entry.path)
-        with store.scratch() as packed:
+        if not has_content(self.store, entry.content):
+            return None
+        folder = files_of(self.store, entry.content)
+        for file in records.read_listing(self.store.path(entry.store_name)):
+            _refuse_key(folder / file.path, file.size, file.path)
+        with self.store.scratch() as packed:
             with packed.open("wb") as sink:
-                layout.write_tree(store, content, sink)
-            backend.put(layout.tree_entry(content), packed)
-            return packed.stat().st_size
+                layout.write_tree(self.store, entry.content, sink)
+            return self._put(entry.name, packed)
 
-    def send_result(result: StepResult) -> int | None:
-        # Of two signers who push at once one may be lost, until that one pushes again.
-        name, sink, others = layout.step_entry(result.key), io.BytesIO(), []
-        if backend.size(name) is not None:
-            with suppress(TooLarge):
-                backend.get(name, Transfer(sink, limit=layout.MAX_RESULTS_BYTES))
-            with suppress(EnvlockError):
-                others = [each for each in layout.decode_results(sink.getvalue()) if is_authentic(each, result.key)]
+    def send_result(self, result: StepResult) -> int | None:
+        """Of two signers who push at once one may be lost, until that one pushes again."""
+        entry = StepEntry(result.key)
+        others = self._results_there(entry)
         if result in others:
             return None
-        with store.scratch() as path:
+        with self.store.scratch() as path:
             path.write_bytes(layout.encode_results([*others, result]))
-            backend.put(name, path)
-            return path.stat().st_size
+            return self._put(entry.name, path)
 
-    store.hold(f"downloads/{each}" for each in upload.downloads)
-    present = sorted(each for each in upload.downloads if store.path(f"downloads/{each}").exists())
-    sizes = workers.in_threads(file, present, connections) + workers.in_threads(tree, sorted(upload.trees), connections)
-    sizes += workers.in_threads(send_result, list(dict.fromkeys(upload.results)), connections)
-    return Sent(sum(size is not None for size in sizes), sizes.count(None), sum(filter(None, sizes)))
+    def _results_there(self, entry: StepEntry) -> list[StepResult]:
+        """A damaged entry has none, and is replaced."""
+        if self.backend.size(entry.name) is None:
+            return []
+        sink = io.BytesIO()
+        with suppress(TooLarge):
+            self.backend.get(entry.name, Transfer(sink, limit=layout.MAX_RESULTS_BYTES))
+        with suppress(EnvlockError):
+            return [result for result in layout.decode_results(sink.getvalue()) if is_authentic(result, entry.key)]
+        return []
+
+    def _put(self, name: str, path: Path) -> int:
+        self.backend.put(name, path)
+        return path.stat().st_size
+
+
+def _refuse_key(path: Path, size: int, label: str) -> None:
+    if size in KEY_SIZES and is_signing_key(path.read_bytes()):
+        hint = "take it out of its source, and make a new key"
+        raise EnvlockError(f"{label} is a signing key, so it is not sent", hint)
 
 
 def prune(backend: Backend, days: float, dry_run: bool = False) -> list[tuple[str, int]]:
-    """Remove entries that were pushed more than `days` ago; results first, as they name trees."""
+    """Remove entries that were pushed more than `days` ago. Gives the name and size of each."""
     old = [entry for entry in backend.entries() if time.time() - entry.time > days * 24 * 3600]
-    for is_result in () if dry_run else (True, False):
-        workers.in_threads(backend.delete, [entry.name for entry in old if ("/steps/" in entry.name) == is_result], 8)
+    if not dry_run:
+        results = {entry.name for entry in old if isinstance(parse_entry(entry.name), StepEntry)}
+        others = [entry.name for entry in old if entry.name not in results]
+        workers.in_threads(backend.delete, sorted(results), 8)  # First, as they name trees.
+        workers.in_threads(backend.delete, others, 8)
     return sorted((entry.name, entry.size) for entry in old)

@@ -13,8 +13,8 @@ from obstore.store import S3Store
 
 from envlock import inputs
 from envlock.base.settings import CacheTable
-from envlock.cache.backends import PATIENCE_SECONDS, SLOWEST_BYTES_A_SECOND, Listed
-from envlock.cache.layout import ENTRY, TOP
+from envlock.cache.backends.interface import PATIENCE_SECONDS, SLOWEST_BYTES_A_SECOND, Listed
+from envlock.cache.layout import TOP, parse_entry
 from envlock.net.credentials import fill_address
 from envlock.net.deadline import Pace, TooSlow
 from envlock.net.transfer import FetchError, Transfer
@@ -22,9 +22,14 @@ from envlock.net.transfer import FetchError, Transfer
 
 class S3:
     def __init__(self, url: str, table: CacheTable) -> None:
-        self.url, variables = url, inputs.passed_on()
+        self.url = url
+        variables = inputs.passed_on()
         endpoint = fill_address(table.endpoint) or variables.get("AWS_ENDPOINT_URL") or variables.get("AWS_ENDPOINT")
-        config: Any = {key: value for key, value in {"endpoint": endpoint, "region": table.region}.items() if value}
+        config: Any = {}
+        if endpoint:
+            config["endpoint"] = endpoint
+        if table.region:
+            config["region"] = table.region
         patience = timedelta(seconds=PATIENCE_SECONDS)
         options: Any = {"allow_http": bool(endpoint), "connect_timeout": patience, "timeout": timedelta(minutes=30)}
         retries: Any = {"max_retries": 1, "retry_timeout": patience}
@@ -71,9 +76,8 @@ class S3:
     def entries(self) -> Iterator[Listed]:
         with self._failures():
             found = [item for page in obstore.list(self._reader, TOP, chunk_size=1000) for item in page]
-        return (
-            Listed(i["path"], i["size"], i["last_modified"].timestamp()) for i in found if ENTRY.fullmatch(i["path"])
-        )
+        ours = [item for item in found if parse_entry(item["path"])]
+        return (Listed(item["path"], item["size"], item["last_modified"].timestamp()) for item in ours)
 
     def delete(self, name: str) -> None:
         with self._failures(), suppress(FileNotFoundError):
