@@ -12,7 +12,7 @@ from envlock.lockfile.model import PypiFile
 from envlock.store import records
 from envlock.store.contents import copy_out
 from envlock.store.downloads import Artifact
-from envlock.store.listing import encode_listing
+from envlock.store.listing import Entry, encode_listing
 from envlock.store.unpack import TreeWriter, reading, unpack_tar, unpack_zip
 
 
@@ -24,19 +24,24 @@ def unpack(packed: Path, staged: Path, artifact: Artifact) -> None:
         else:
             unpack_tar(stream, writer)
         entries = writer.finish()
+    records.write_record(staged, [encode_listing(entries)], [artifact.download], _wrapping(entries))
+
+
+def _wrapping(entries: list[Entry]) -> str:
+    """One folder around everything is no part of the source. Gives its name and a slash, or ""."""
     tops = {entry.path.partition("/")[0] for entry in entries}
-    # One folder around everything is only wrapping.
-    wrapping = f"{tops.pop()}/" if len(tops) == 1 and "/" in entries[0].path else ""
-    records.write_record(staged, [encode_listing(entries)], [artifact.download], wrapping)
+    if len(tops) == 1 and "/" in entries[0].path:
+        return f"{tops.pop()}/"
+    return ""
 
 
 def unpacked(context: Context, artifact: Artifact, fetch: Fetcher) -> tuple[Path, str]:
     """The archive's tree, and the folder in it that holds the source."""
     name = f"trees/source-{artifact.id}"
     ensure_trees(context, [Wanted(name, artifact, fetch, unpack)])
-    return context.store.path(name), msgspec.json.decode(
-        records.read_record(context.store.path(name)).details, type=str
-    )
+    tree = context.store.path(name)
+    wrapping = msgspec.json.decode(records.read_record(tree).details, type=str)
+    return tree, wrapping
 
 
 def copy_archive(context: Context, artifact: Artifact, fetch: Fetcher, target: Path) -> None:

@@ -20,42 +20,48 @@ from envlock.project.manifest.build_schema import Patch, SourceTable
 from envlock.project.manifest.validation import located
 from envlock.project.model import Project
 from envlock.sources.downloaded import Download
-from envlock.sources.git import Checkout, remote_url, snapshot
+from envlock.sources.git import Checkout, Submodules, remote_url, snapshot
 from envlock.sources.model import Source
-from envlock.sources.patched import Patched
+from envlock.sources.patched import Patched, PatchFile
 from envlock.sources.paths import ProjectPath, check_for_build, read_for_build
 from envlock.store.downloads import Artifact
 
 
 def pin_sources(context: Context, project: Project, old: Lock, update: Collection[str]) -> dict[str, SourcePin]:
+    """A pin is kept while it answers the manifest, unless its name is in `update`."""
+
     def pinned(name: str) -> SourcePin:
-        asked, known = project.sources[name], old.sources.get(name)
-        if known and known.answers(asked) and name.lower() not in update:
+        known = old.sources.get(name)
+        if known and known.answers(project.sources[name]) and name.lower() not in update:
             return known
         with located(f"source {name}"):
-            if asked.git:
-                commit, content = snapshot(
-                    context, remote_url(asked.git, project.root), asked.ref, _submodules(asked, project.root)
-                )
-                return replace(asked, commit=commit, content=content)
-            if asked.hashes:
-                return asked
-            for path in local_files(project, name):
-                check_for_build(context, path)
-            urls = with_variable_mirrors(_urls(project.manifest.sources[name], project.root))
-            return replace(
-                asked,
-                sha256=fetch_unknown(context, name, [context.client.credentials.learn(url) for url in urls]).hashes[
-                    "sha256"
-                ],
-            )
+            return _new_pin(context, project, name)
 
-    return dict(zip(project.sources, workers.in_threads(pinned, project.sources, 8), strict=True))
+    pins = workers.in_threads(pinned, project.sources, 8)
+    return dict(zip(project.sources, pins, strict=True))
 
 
-def _submodules(pin: SourcePin, root: Path) -> dict[str, str] | None:
-    named = pin.submodules if isinstance(pin.submodules, dict) else {}
-    return {path: url and remote_url(url, root) for path, url in named.items()} if pin.submodules else None
+def _new_pin(context: Context, project: Project, name: str) -> SourcePin:
+    asked = project.sources[name]
+    if asked.git:
+        url = remote_url(asked.git, project.root)
+        commit, content = snapshot(context, url, asked.ref, _submodules(asked, project.root))
+        return replace(asked, commit=commit, content=content)
+    if asked.hashes:
+        return asked
+    for path in local_files(project, name):
+        check_for_build(context, path)
+    urls = with_variable_mirrors(_urls(project.manifest.sources[name], project.root))
+    artifact = fetch_unknown(context, name, [context.client.credentials.learn(url) for url in urls])
+    return replace(asked, sha256=artifact.hashes["sha256"])
+
+
+def _submodules(pin: SourcePin, root: Path) -> Submodules:
+    if not pin.submodules:
+        return None
+    if not isinstance(pin.submodules, dict):
+        return {}
+    return {path: remote_url(url, root) if url else "" for path, url in pin.submodules.items()}
 
 
 def _urls(table: SourceTable, root: Path) -> list[str]:
@@ -65,7 +71,10 @@ def _urls(table: SourceTable, root: Path) -> list[str]:
 def local_files(project: Project, name: str) -> list[Path]:
     """The files on this machine that a source names with no hash, so that it could learn what they hold."""
     table = project.manifest.sources[name]
-    return [] if table.hashes else [path for url in _urls(table, project.root) if (path := local_path(url))]
+    if table.hashes:
+        return []
+    paths = [local_path(url) for url in _urls(table, project.root)]
+    return [path for path in paths if path]
 
 
 def own_path(project: Project, path: str) -> ProjectPath:
@@ -81,30 +90,52 @@ def declared_source(context: Context, project: Project, lock: Lock, name: str) -
         path: declared_source(context, project, lock, other)
         for path, other in grafted(table, project.manifest.sources).items()
     }
-    overlays = {"": table.overlay} if isinstance(table.overlay, str) else table.overlay
-    patches = [Patch(patch) if isinstance(patch, str) else patch for patch in table.patches]
-    if not (grafts or overlays or patches):
-        return base
-    read = [(patch.file, read_for_build(context, project.root / patch.file), patch.strip) for patch in patches]
-    return Patched(name, base, grafts, {inner: own_path(project, path) for inner, path in overlays.items()}, read)
+    patches = [_read_patch(context, project, patch) for patch in table.patches]
+    overlays = _overlays(project, table)
+    if grafts or overlays or patches:
+        return Patched(name, base, grafts, overlays, patches)
+    return base
+
+
+def _overlays(project: Project, table: SourceTable) -> dict[str, ProjectPath]:
+    if isinstance(table.overlay, str):
+        return {"": own_path(project, table.overlay)}
+    return {inner: own_path(project, path) for inner, path in table.overlay.items()}
+
+
+def _read_patch(context: Context, project: Project, patch: Patch | str) -> PatchFile:
+    if isinstance(patch, str):
+        patch = Patch(patch)
+    return PatchFile(patch.file, read_for_build(context, project.root / patch.file), patch.strip)
 
 
 def _from_elsewhere(project: Project, lock: Lock, name: str) -> Source:
-    table, pin = project.manifest.sources[name], lock.sources.get(name)
+    """A source that is not a path, as the lock has it."""
+    pin = lock.sources.get(name)
     if pin is None:
-        lent = "give it a tag, branch or rev; without one it only lends its address to a submodule"
-        raise EnvlockError(
-            f"source {name} is not in the lock", "run `envlock lock`" if name in project.sources else lent
-        )
+        if name in project.sources:
+            hint = "run `envlock lock`"
+        else:
+            hint = "give it a tag, branch or rev; without one it only lends its address to a submodule"
+        raise EnvlockError(f"source {name} is not in the lock", hint)
     if pin.git:
-        return Checkout(
-            remote_url(pin.git, project.root), pin.commit, pin.content, pin.ref, _submodules(pin, project.root)
-        )
+        url = remote_url(pin.git, project.root)
+        return Checkout(url, pin.commit, pin.content, pin.ref, _submodules(pin, project.root))
+    return _download(project, name, pin)
+
+
+def _download(project: Project, name: str, pin: SourcePin) -> Download:
+    table = project.manifest.sources[name]
     urls = _urls(table, project.root)
-    given = table.manual if isinstance(table.manual, str) else unquote(urlsplit(urls[0]).path) if urls else name
-    filename = table.rename or os.path.basename(given) or name
-    if table.manual:  # Like makepkg, it takes the file from beside the manifest too.
-        urls = [path.as_uri() for path in [project.root / given] if inputs.is_file(path)]
-    return Download(
-        name, Artifact(filename, pin.hashes, tuple(urls)), table.extract, table.hint if table.manual else None
-    )
+    if isinstance(table.manual, str):
+        given_path = table.manual
+    elif urls:
+        given_path = unquote(urlsplit(urls[0]).path)
+    else:
+        given_path = name
+    filename = table.rename or os.path.basename(given_path) or name
+    if not table.manual:
+        return Download(name, Artifact(filename, pin.hashes, tuple(urls)), table.extract)
+    beside_manifest = project.root / given_path  # Like makepkg, it takes the file from there too.
+    urls = [beside_manifest.as_uri()] if inputs.is_file(beside_manifest) else []
+    return Download(name, Artifact(filename, pin.hashes, tuple(urls)), table.extract, manual_hint=table.hint)

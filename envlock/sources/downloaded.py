@@ -25,8 +25,8 @@ _ARCHIVE = re.compile(r"\.(tar(\.(gz|bz2|xz|zst))?|tgz|tbz2?|txz|zip)$")
 class Download(msgspec.Struct, frozen=True):
     name: str
     artifact: Artifact
-    extract: bool | None
-    manual_hint: str | None = None
+    extract: bool | None  # With None, its name or its bytes tell.
+    manual_hint: str | None = None  # Only for a file that the user has to download.
 
     def identity(self, context: Context) -> str:
         return f"{self.artifact.id} {self.artifact.filename} {self.extract}"
@@ -39,11 +39,12 @@ class Download(msgspec.Struct, frozen=True):
         urls = [context.client.credentials.learn(url) for url in with_variable_mirrors(list(self.artifact.urls))]
         try:
             return fetch(context, msgspec.structs.replace(self.artifact, urls=tuple(urls)), advance)
+        except WrongHash as error:
+            hint = f"if the file is right, change its hash, or run `envlock lock --update {self.name}`"
+            raise EnvlockError(f"source {self.name}: {error.message}", hint) from None
         except FetchError as error:
-            if self.manual_hint is None or isinstance(error, WrongHash):
-                again = f"if the file is right, change its hash, or run `envlock lock --update {self.name}`"
-                hint = again if isinstance(error, WrongHash) else error.hint
-                raise EnvlockError(f"source {self.name}: {error.message}", hint) from None
+            if self.manual_hint is None:
+                raise EnvlockError(f"source {self.name}: {error.message}", error.hint) from None
             hashes = ", ".join(f"{name.replace('_', '-')} {value}" for name, value in self.artifact.hashes.items())
             message = f"source {self.name} must be downloaded by hand, and the store has no file with {hashes}"
             raise EnvlockError(message, f"{self.manual_hint}\nthen run `envlock store add FILE`".strip()) from None
@@ -58,8 +59,10 @@ class Download(msgspec.Struct, frozen=True):
         (target / path.name).rename(target / self.artifact.filename)
 
     def is_archive(self, context: Context) -> bool:
-        if self.extract is not None or "." in self.artifact.filename:
-            return bool(_ARCHIVE.search(self.artifact.filename)) if self.extract is None else self.extract
+        if self.extract is not None:
+            return self.extract
+        if "." in self.artifact.filename:
+            return bool(_ARCHIVE.search(self.artifact.filename))
         path = self._get(context, lambda amount: None)  # Its name says nothing.
         with suppress(EOFError):
             return zipfile.is_zipfile(path) or tarfile.is_tarfile(path)

@@ -24,12 +24,13 @@ class ProjectPath(msgspec.Struct, frozen=True, dict=True):
 
     def entries(self, context: Context) -> list[Entry]:
         """Read once, so that all steps which share this source see the same files."""
-        if "_read" not in vars(self):
+        kept: dict[str, tuple[list[Entry], inputs.Record]] = vars(self)  # The fields are frozen, and this is not.
+        if "entries_read" not in kept:
             with inputs.Recording(apart=True) as record:
-                vars(self)["_read"] = self._read_entries(context), record
-        read: tuple[list[Entry], inputs.Record] = vars(self)["_read"]
-        inputs.include(read[1])
-        return read[0]
+                kept["entries_read"] = self._read_entries(context), record
+        entries, record = kept["entries_read"]
+        inputs.include(record)
+        return entries
 
     def _read_entries(self, context: Context) -> list[Entry]:
         context.trust.require_path(self.path)
@@ -41,9 +42,8 @@ class ProjectPath(msgspec.Struct, frozen=True, dict=True):
             found = asked(context.store, folders.single_entry, self.path)
         for name, _, _ in found:
             if not name.isascii() and not name.isprintable():
-                raise EnvlockError(
-                    f"{f'{self.path}/{name}'!r} is not a UTF-8 name", "rename it, or list it in .gitignore"
-                )
+                path = f"{self.path}/{name}"
+                raise EnvlockError(f"{path!r} is not a UTF-8 name", "rename it, or list it in .gitignore")
         return without_keys(self.path, found)
 
     def identity(self, context: Context) -> str:
