@@ -33,18 +33,22 @@ class Client:
         self.forbidding = list(settings.network.forbidden_means_missing)
         for url in spelled:
             self.credentials.learn_in(url)
-        self._mirrors = {
-            (PYPI_MIRRORED if origin == "pypi" else channel_url(origin, _home())): [
-                self._mirror_url(origin, mirror) for mirror in ([mirrors] if isinstance(mirrors, str) else mirrors)
-            ]
-            for origin, mirrors in settings.mirrors.items()
-        }
+        self._mirrors: dict[str, list[str]] = {}
+        for origin, mirrors in settings.mirrors.items():
+            self._add_mirrors(origin, [mirrors] if isinstance(mirrors, str) else mirrors)
         self._http: Http | None = None
         self._opening = threading.Lock()
 
-    def _mirror_url(self, origin: str, mirror: str) -> str:
-        clean = self.credentials.learn(mirror, own=True)
-        return location_url(clean if origin == "pypi" or "://" in origin else channel_without_secrets(clean), _home())
+    def _add_mirrors(self, origin: str, mirrors: list[str]) -> None:
+        origin_url = PYPI_MIRRORED if origin == "pypi" else channel_url(origin, _home())
+        is_channel_name = origin != "pypi" and "://" not in origin
+        urls = []
+        for mirror in mirrors:
+            clean = self.credentials.learn(mirror, own=True)
+            if is_channel_name:
+                clean = channel_without_secrets(clean)
+            urls.append(location_url(clean, _home()))
+        self._mirrors[origin_url] = urls
 
     def forbids_what_it_lacks(self, url: str) -> bool:
         """Whether 403 from this index or channel means "not here", as on S3. Otherwise it is a refusal."""
@@ -62,7 +66,8 @@ class Client:
     def get(self, urls: Sequence[str], transfer: Transfer, check: Callable[[], None] = lambda: None) -> Reply:
         """Fill the transfer's sink from the first address whose bytes pass `check`."""
         failures: list[FetchError] = []
-        for address in [address for url in urls for address in self.addresses(url)]:
+        addresses = [address for url in urls for address in self.addresses(url)]
+        for address in addresses:
             try:
                 reply = self.get_from(address, transfer)
                 check()
@@ -115,6 +120,7 @@ def _home() -> Path:
 
 
 def _copy(path: Path, address: str, transfer: Transfer) -> Reply:
+    """A local file is fetched as from a server, with its signature for an ETag."""
     signature = trusted_signature(str(path), True)
     try:
         file: BinaryIO = path.open("rb")

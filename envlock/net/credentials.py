@@ -4,7 +4,7 @@ import base64
 import netrc
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
@@ -16,6 +16,7 @@ from envlock.net.secret import Secret
 from envlock.net.urls import USERINFO, channel_without_secrets, without_secrets
 
 _VARIABLE = re.compile(r"\$(\w+|\{[^}]*\})", re.ASCII)
+_ADDRESS_END = re.compile(r"[\s#]|::(?![\w:]*\])")  # `::` ends a channel, unless it is in an IPv6 host.
 
 
 def is_under(url: str, prefix: str) -> bool:
@@ -35,12 +36,14 @@ def _variable_for_secret(text: str) -> tuple[str, ...]:
 def addresses_in(text: str) -> list[str]:
     """Those within a requirement or a channel's spec, each with its secrets."""
     found = []
-    for start in re.finditer(r"(git\+)?(https?://)", text):
+    for start in re.finditer(r"(?P<git>git\+)?(?P<scheme>https?://)", text):
         userinfo = USERINFO.match(text, start.end())
         login = userinfo[0] if userinfo else ""
-        rest = re.split(r"[\s#]|::(?![\w:]*\])", text[start.end() + len(login) :], maxsplit=1)[0]
+        rest = _ADDRESS_END.split(text[start.end() + len(login) :], maxsplit=1)[0]
         host, slash, path = rest.partition("/")
-        found.append(start[2] + login + host + slash + (path.partition("@")[0] if start[1] else path))
+        if start["git"]:
+            path = path.partition("@")[0]  # What follows is a ref.
+        found.append(start["scheme"] + login + host + slash + path)
     return found
 
 
@@ -53,10 +56,12 @@ def use_of_variables(url: str) -> UseOfVariables | None:
 def _filled(template: str, for_text: Callable[[str], str], for_value: Callable[[str], str]) -> str:
     """Each part is converted by itself, so that a variable's value is never read as part of an address."""
     variables = inputs.passed_on()
-    parts = _VARIABLE.split(template)
-    for number, part in enumerate(parts):
-        value = variables.get(part.strip("{}")) if number % 2 else None
-        parts[number] = for_value(value) if value is not None else for_text(f"${part}" if number % 2 else part)
+    first, *rest = _VARIABLE.split(template)
+    parts = [for_text(first)]
+    for name, text_after in zip(rest[::2], rest[1::2], strict=True):
+        value = variables.get(name.strip("{}"))
+        parts.append(for_text(f"${name}") if value is None else for_value(value))
+        parts.append(for_text(text_after))
     return "".join(parts)
 
 
@@ -70,10 +75,7 @@ class _Spelling(NamedTuple):
 
 class Credentials:
     def __init__(self, tokens: dict[str, str], trust: Trust) -> None:
-        self._tokens = {
-            (place if "://" in place else f"https://{place}").rstrip("/"): Secret(token)
-            for place, token in tokens.items()
-        }
+        self._tokens = {_as_url(prefix): Secret(token) for prefix, token in tokens.items()}
         self._trust = trust
         self._spelled: dict[str, _Spelling] = {}
         self._own: set[str] = set()
@@ -85,15 +87,22 @@ class Credentials:
         """
         url = url.rstrip("/")
         if channel_without_secrets(url) != url:
-            userinfo = USERINFO.search(url)
-            login = Secret(userinfo[0].removesuffix("@")) if userinfo else None
-            bare, asks = USERINFO.sub("", url, 1), None if own else use_of_variables(url)
-            for clean in {without_secrets(url), channel_without_secrets(url)} - {url}:
-                if own:
-                    self._own.add(clean)
-                if asks is None or clean not in self._own:
-                    self._spelled[clean] = _Spelling(None if bare == clean else Secret(bare), login, asks)
+            self._remember(url, own)
         return without_secrets(url)
+
+    def _remember(self, url: str, own: bool) -> None:
+        userinfo = USERINFO.search(url)
+        login = Secret(userinfo[0].removesuffix("@")) if userinfo else None
+        without_login = USERINFO.sub("", url, 1)
+        asks = None if own else use_of_variables(url)
+        # It may be an index or a channel, and each has its own way to spell a token.
+        for clean in {without_secrets(url), channel_without_secrets(url)} - {url}:
+            if own:
+                self._own.add(clean)
+            if asks and clean in self._own:  # The user's spelling needs no consent, so it stays.
+                continue
+            with_token = None if without_login == clean else Secret(without_login)
+            self._spelled[clean] = _Spelling(with_token, login, asks)
 
     def learn_in(self, text: str) -> str:
         """The same for the addresses within a requirement."""
@@ -101,24 +110,36 @@ class Credentials:
             self.learn(url)
         return without_secrets(text)
 
-    def _secrets_for(self, url: str) -> tuple[Secret | None, Secret | None]:
-        """The address to ask for in its place, if that holds a token, and the Authorization header to send."""
-        spelled = dict(self._spelled)
-        nearest = max((clean for clean in spelled if is_under(url, clean)), key=len, default=None)
-        address = self._with_token(url, nearest, spelled[nearest]) if nearest else None
+    def request(self, url: str) -> tuple[str, dict[str, str]]:
+        """The address and headers as they go out. Nothing else may be done with them."""
+        spelled = dict(self._spelled)  # Another thread may be learning.
+        nearest = _nearest(url, spelled)
+        with_token = self._with_token(url, nearest, spelled[nearest]) if nearest else None
         if nearest and spelled[nearest].login:
-            return address, self._basic(spelled[nearest])
-        if place := max((place for place in self._tokens if is_under(url, place)), key=len, default=None):
-            return address, self._bearer(place)
+            authorization: Secret | None = self._basic(spelled[nearest])
+        else:
+            authorization = self._other_authorization(url, spelled)
+        address = with_token.reveal() if with_token else url
+        headers = {"Authorization": authorization.reveal()} if authorization else {}
+        return address, headers
+
+    def _other_authorization(self, url: str, spelled: dict[str, _Spelling]) -> Secret | None:
+        """For an address that was not spelled with a login."""
+        if prefix := _nearest(url, self._tokens):
+            return self._bearer(prefix)
         # An index keeps its files beside its pages, so a password holds for its whole origin.
         for clean, spelling in spelled.items():
             if spelling.login and _origin(clean) == _origin(url):
-                return address, self._basic(spelling)
-        if self._netrc and (entry := self._netrc.authenticators(urlsplit(url).hostname or "")):
-            return address, _basic_header(entry[0], Secret(entry[2]))
-        return address, None
+                return self._basic(spelling)
+        if not self._netrc:
+            return None
+        if entry := self._netrc.authenticators(urlsplit(url).hostname or ""):
+            user, _, password = entry
+            return _basic_header(user, Secret(password))
+        return None
 
     def _with_token(self, url: str, clean: str, spelling: _Spelling) -> Secret | None:
+        """The address to ask for instead of `url`, if it was spelled with a token in its path or query."""
         if spelling.address is None:
             return None
         self._trust.require(spelling.asks)
@@ -130,7 +151,7 @@ class Credentials:
                     raise EnvlockError(f"${name} is not set, and holds the token for {clean}", "set it, and try again")
             filled = _filled(template, str, lambda value: quote(Secret(value).reveal(), safe=""))
             base, mark, query = filled.partition("?")
-            return filled if url == clean else base + url[len(clean) :] + mark + query
+            return base + url[len(clean) :] + mark + query
 
         return spelling.address.changed(for_this_url)
 
@@ -144,22 +165,19 @@ class Credentials:
 
         return spelling.login.changed(header)
 
-    def _bearer(self, place: str) -> Secret:
-        token = self._tokens[place].changed(lambda template: _filled(template, str, str).strip()).reveal()
+    def _bearer(self, prefix: str) -> Secret:
+        token = self._tokens[prefix].changed(lambda template: _filled(template, str, str).strip()).reveal()
         if not (token.isascii() and token.isprintable()):
-            raise EnvlockError(f"the token for {place} holds characters that a header cannot")
+            raise EnvlockError(f"the token for {prefix} holds characters that a header cannot")
         return Secret(f"Bearer {token}")
-
-    def request(self, url: str) -> tuple[str, dict[str, str]]:
-        """The address and headers as they go out. Nothing else may be done with them."""
-        address, authorization = self._secrets_for(url)
-        return address.reveal() if address else url, {"Authorization": authorization.reveal()} if authorization else {}
 
     def unset_variables(self, url: str) -> list[str]:
         """Those that should have held this address's password or bearer token."""
-        logins = [each.login for clean, each in list(self._spelled.items()) if _origin(clean) == _origin(url)]
-        tokens = [token for place, token in self._tokens.items() if is_under(url, place)]
-        names = {name for secret in (*logins, *tokens) if secret for name in secret.read_with(_variable_for_secret)}
+        secrets = [token for prefix, token in self._tokens.items() if is_under(url, prefix)]
+        for clean, spelling in list(self._spelled.items()):
+            if spelling.login and _origin(clean) == _origin(url):
+                secrets.append(spelling.login)
+        names = {name for secret in secrets for name in secret.read_with(_variable_for_secret)}
         return sorted(names - inputs.passed_on().keys())
 
     @cached_property
@@ -173,6 +191,16 @@ class Credentials:
         except netrc.NetrcParseError as error:
             # The parser's own message can quote a password.
             raise EnvlockError(f"{path}:{error.lineno}: this is not netrc syntax") from None
+
+
+def _as_url(prefix: str) -> str:
+    """A token's key in settings may be a bare host."""
+    url = prefix if "://" in prefix else f"https://{prefix}"
+    return url.rstrip("/")
+
+
+def _nearest(url: str, prefixes: Iterable[str]) -> str | None:
+    return max((prefix for prefix in prefixes if is_under(url, prefix)), key=len, default=None)
 
 
 def _origin(url: str) -> tuple[str, str]:
@@ -189,7 +217,8 @@ def fill_address(template: str) -> str:
     userinfo = USERINFO.search(template)
     if userinfo is None:
         return _filled(template, str, str)
-    return _filled(template[: userinfo.start()], str, str) + userinfo[0] + _filled(template[userinfo.end() :], str, str)
+    before, after = template[: userinfo.start()], template[userinfo.end() :]
+    return _filled(before, str, str) + userinfo[0] + _filled(after, str, str)
 
 
 def spells_a_secret(url: str) -> bool:
@@ -197,7 +226,8 @@ def spells_a_secret(url: str) -> bool:
     userinfo = USERINFO.search(url)
     if userinfo:
         user, _, password = userinfo[0].removesuffix("@").partition(":")
-        if _VARIABLE.sub("", password.removeprefix("x-oauth-basic") or user):
+        secret = password.removeprefix("x-oauth-basic") or user  # A token may stand as the user.
+        if _VARIABLE.sub("", secret):
             return True
     bare = USERINFO.sub("", url, 1)
     return without_secrets(bare) != bare and not variables_in(bare)

@@ -17,13 +17,15 @@ class Pace:
     """The work has `seconds` at a time, and earns more by gaining `slowest` bytes for each of them."""
 
     def __init__(self, seconds: float, slowest: int = 0) -> None:
-        self._seconds, self._needed = seconds, seconds * slowest
+        self._seconds = seconds
+        self._needed = seconds * slowest
         self._turn = threading.Lock()
         self._is_given_up = False
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        self._due, self._gained = monotonic() + self._seconds, 0
+        self._due = monotonic() + self._seconds
+        self._gained = 0
 
     @contextmanager
     def gaining(self, size: int) -> Iterator[None]:

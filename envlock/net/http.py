@@ -20,14 +20,16 @@ from envlock.net.secret import hidden
 from envlock.net.transfer import FetchError, Reply, Transfer
 from envlock.net.urls import without_secrets
 
-_PASSING = (408, 413, 429, 500, 502, 503, 504)
+_WORTH_RETRYING = (408, 413, 429, 500, 502, 503, 504)
 _UPLOAD_SECONDS = 600  # A server checks a large upload before it answers.
 _AUTH_HINT = "give credentials in ~/.netrc, or under [tokens] in your settings"
 
 
 class _Retry(Exception):
     def __init__(self, reason: str, wait: float = 0, status: int = 0) -> None:
-        self.reason, self.wait, self.status = reason, wait, status
+        self.reason = reason
+        self.wait = wait  # The seconds that the server asked for.
+        self.status = status
 
 
 class Http:
@@ -35,11 +37,7 @@ class Http:
         self._slowest = slowest
         self._network = network
         self._credentials = credentials
-        tls = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
-            if os.path.isfile(bundle := inputs.passed_on().get(variable, "")):
-                tls.load_verify_locations(bundle)
-                break
+        tls = _tls_context()
         try:
             # httpx drops the Authorization header when a redirect leaves the origin.
             self._client = httpx.Client(
@@ -53,10 +51,10 @@ class Http:
             raise EnvlockError(f"cannot use the proxy: {error}", "check https_proxy and all_proxy") from None
 
     def get(self, url: str, transfer: Transfer) -> Reply:
-        address, signed = self._credentials.request(url)
+        address, authorization = self._credentials.request(url)
 
         def exchange(pace: Pace) -> Reply:
-            headers = signed | dict(transfer.headers)
+            headers = authorization | dict(transfer.headers)
             if transfer.resume:
                 headers["Accept-Encoding"] = "identity"
                 if transfer.size:
@@ -71,18 +69,19 @@ class Http:
             pace = Pace(self._network.timeout, self._slowest)
             return pace.run(lambda: exchange(pace))
 
-        return self._retrying("fetch", url, attempt, lambda: transfer.size * transfer.resume)
+        return self._retrying("fetch", url, attempt, lambda: transfer.size if transfer.resume else 0)
 
     def send(self, method: str, url: str, body: Path | None = None) -> Reply:
         """A request whose answer has no body worth reading. 404 is an answer, and no failure."""
         address, headers = self._credentials.request(url)
         headers["Accept-Encoding"] = "identity"
-        seconds = _UPLOAD_SECONDS + body.stat().st_size / self._slowest if body else self._network.timeout
+        seconds: float = self._network.timeout
+        timeout = httpx.Timeout(self._network.timeout, pool=None)
+        if body:
+            seconds = _UPLOAD_SECONDS + body.stat().st_size / self._slowest
+            timeout = httpx.Timeout(self._network.timeout, pool=None, read=_UPLOAD_SECONDS, write=60)
 
         def exchange() -> Reply:
-            timeout = httpx.Timeout(
-                self._network.timeout, pool=None, **({"read": _UPLOAD_SECONDS, "write": 60} if body else {})
-            )
             with body.open("rb") if body else nullcontext() as content:
                 request = self._client.build_request(method, address, headers=headers, content=content, timeout=timeout)
                 with closing(self._client.send(request, stream=True, follow_redirects=not body)) as response:
@@ -95,16 +94,18 @@ class Http:
         return self._retrying("reach", url, lambda: Pace(seconds).run(exchange), lambda: 0)
 
     def _retrying(self, verb: str, url: str, attempt: Callable[[], Reply], progress: Callable[[], int]) -> Reply:
-        failures, furthest = 0, progress()
+        """`progress` gives how many bytes the next attempt need not fetch again."""
+        failures = 0
+        furthest = progress()
         while True:
             try:
                 return _explaining(verb, url, attempt)
             except FetchError as error:
-                if error.status in (401, 403) and (unset := self._credentials.unset_variables(url)):
-                    raise FetchError(
-                        error.message, f"set the variable {unset[0]}, which holds the secret for it", error.status
-                    ) from None
-                raise
+                unset = self._credentials.unset_variables(url) if error.status in (401, 403) else []
+                if not unset:
+                    raise
+                hint = f"set the variable {unset[0]}, which holds the secret for it"
+                raise FetchError(error.message, hint, error.status) from None
             except _Retry as retry:
                 # A download that keeps gaining ground has not failed.
                 failures = 0 if progress() > furthest + (1 << 20) else failures + 1
@@ -119,24 +120,38 @@ class Http:
         self._client.close()
 
 
+def _tls_context() -> ssl.SSLContext:
+    """It trusts the system's authorities, and those in the first bundle that a variable names."""
+    tls = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
+        bundle = inputs.passed_on().get(variable, "")
+        if os.path.isfile(bundle):
+            tls.load_verify_locations(bundle)
+            break
+    return tls
+
+
 def _receive(url: str, response: httpx.Response, transfer: Transfer, pace: Pace) -> None:
     status = response.status_code
     if status == 304:
         return
-    resumes = transfer.resume and transfer.size and status in (206, 416)
-    if not resumes:
+    is_answer_to_range = transfer.resume and transfer.size and status in (206, 416)
+    if not is_answer_to_range:
         _check_status(url, response)
-    if not (resumes and response.headers.get("content-range", "").startswith(f"bytes {transfer.size}-")):
         with pace.gaining(0):
             transfer.restart()
-        if resumes:
-            raise _Retry("the server resumed at the wrong place")
-    for chunk in response.iter_raw() if transfer.resume else response.iter_bytes():
+    elif not response.headers.get("content-range", "").startswith(f"bytes {transfer.size}-"):
+        with pace.gaining(0):
+            transfer.restart()
+        raise _Retry("the server resumed at the wrong place")
+    chunks = response.iter_raw() if transfer.resume else response.iter_bytes()
+    for chunk in chunks:
         with pace.gaining(len(chunk)):
             transfer.write(chunk, url)
 
 
 def _explaining(verb: str, url: str, attempt: Callable[[], Reply]) -> Reply:
+    """Sorts failures into those that are final and those that are worth another attempt."""
     try:
         return attempt()
     except TooSlow:
@@ -153,7 +168,7 @@ def _explaining(verb: str, url: str, attempt: Callable[[], Reply]) -> Reply:
 def _check_status(url: str, response: httpx.Response, verb: str = "fetch") -> None:
     status = response.status_code
     reason = f"the server answered {status} {httpx.codes.get_reason_phrase(status)}"
-    if status in _PASSING:
+    if status in _WORTH_RETRYING:
         wait = response.headers.get("retry-after", "")
         raise _Retry(reason, int(wait) if wait.isdecimal() else 0, status)
     if not response.is_success:
