@@ -16,7 +16,7 @@ class EnvlockError(Exception):
 
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
-    import difflib
+    import difflib  # Every command imports this module, and only failures need that one.
 
     close = difflib.get_close_matches(word.lower(), sorted(set(known)), n=3, cutoff=0.7)
     return f"did you mean {' or '.join(close)}?" if close else otherwise

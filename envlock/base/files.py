@@ -18,13 +18,17 @@ def read_text(path: Path) -> str:
     data = inputs.read(path, MAX_TEXT_BYTES + 1)
     if len(data) > MAX_TEXT_BYTES:
         raise EnvlockError(f"{path} is larger than the limit of {MAX_TEXT_BYTES >> 20} MiB")
+    if 0 in data:
+        raise _not_text(path, data, data.index(0))
     try:
-        if (start := data.find(0)) < 0:
-            return data.decode("utf-8-sig")
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        start = error.start
-    line = data.count(b"\n", 0, start) + 1
-    raise EnvlockError(f"{path}:{line}: this is not UTF-8 text", "save the file as UTF-8")
+        raise _not_text(path, data, error.start) from None
+
+
+def _not_text(path: Path, data: bytes, offset: int) -> EnvlockError:
+    line = data.count(b"\n", 0, offset) + 1
+    return EnvlockError(f"{path}:{line}: this is not UTF-8 text", "save the file as UTF-8")
 
 
 def _scratch_beside(path: Path) -> Path:
@@ -47,7 +51,8 @@ def replacing(path: Path, mode: int | None = None, durable: bool = True, follow:
         with path.open("wb") as stream:
             yield stream
         return
-    path = Path(os.path.realpath(path)) if follow else path
+    if follow:
+        path = Path(os.path.realpath(path))
     scratch = _scratch_beside(path)
     try:
         with scratch.open("xb") as file:
@@ -61,9 +66,9 @@ def replacing(path: Path, mode: int | None = None, durable: bool = True, follow:
             shutil.copymode(path, scratch)
         scratch.replace(path)
     except OSError as error:
-        raise (
-            OSError(error.errno, error.strerror, str(path)) if error.filename in (None, str(scratch)) else error
-        ) from None
+        if error.filename in (None, str(scratch)):  # The user knows the file by its real name.
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
     finally:
         with suppress(OSError):
             scratch.unlink()
@@ -104,7 +109,8 @@ def remove(path: Path) -> None:
         path.chmod(0o700)
     for parent, folders, _ in os.walk(path):
         for folder in folders:
-            if not os.path.islink(child := f"{parent}/{folder}"):
+            child = f"{parent}/{folder}"
+            if not os.path.islink(child):
                 with suppress(OSError):
                     os.chmod(child, 0o700)
     shutil.rmtree(path, ignore_errors=True)

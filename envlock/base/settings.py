@@ -52,19 +52,26 @@ class Settings(Table, frozen=True):
     signing_key: str = ""
 
 
+def user_folder(kind: Literal["config", "state"]) -> Path:
+    """envlock's folder of that kind in the user's home."""
+    import platformdirs  # It is slow to import, and variables can name every path instead.
+
+    find = platformdirs.user_config_path if kind == "config" else platformdirs.user_state_path
+    with inputs.watching_variables():
+        return find("envlock")
+
+
 def settings_path() -> Path:
     if named := inputs.variable("ENVLOCK_CONFIG"):
         return Path(named)
-    import platformdirs
-
-    with inputs.watching_variables():
-        return platformdirs.user_config_path("envlock") / "config.toml"
+    return user_folder("config") / "config.toml"
 
 
 def load_settings() -> Settings:
     path = settings_path()
-    present = inputs.exists(path) or inputs.variable("ENVLOCK_CONFIG")
-    settings = convert(parse_toml(read_text(path), str(path)), Settings, str(path)) if present else Settings()
+    settings = Settings()
+    if inputs.exists(path) or inputs.variable("ENVLOCK_CONFIG"):  # A file that was named has to be there.
+        settings = convert(parse_toml(read_text(path), str(path)), Settings, str(path))
     if sandbox := inputs.variable("ENVLOCK_SANDBOX"):
         checked = convert({"sandbox": sandbox}, Build, "ENVLOCK_SANDBOX").sandbox
         settings = replace(settings, build=replace(settings.build, sandbox=checked))

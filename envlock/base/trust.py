@@ -13,6 +13,7 @@ from envlock.base import report
 from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
 from envlock.base.files import write_atomic
+from envlock.base.settings import user_folder
 
 
 class UseOfVariables(msgspec.Struct, frozen=True, tag=True):
@@ -20,7 +21,8 @@ class UseOfVariables(msgspec.Struct, frozen=True, tag=True):
     address: str
 
     def __str__(self) -> str:
-        return f"use your {', '.join(f'${name}' for name in self.names)} for {self.address}"
+        variables = ", ".join(f"${name}" for name in self.names)
+        return f"use your {variables} for {self.address}"
 
 
 class OutsidePath(msgspec.Struct, frozen=True, tag=True):
@@ -67,10 +69,7 @@ class ProjectTrust(Trust):
     @property
     def _path(self) -> Path:
         """The user's own, where no repository and no other user of a store can write."""
-        import platformdirs
-
-        with inputs.watching_variables():
-            return platformdirs.user_state_path("envlock") / "trust" / self._name
+        return user_folder("state") / "trust" / self._name
 
     def granted(self) -> set[Ask]:
         return _read(self._path)
@@ -120,9 +119,19 @@ class ProjectTrust(Trust):
     def _top(self) -> tuple[Path, inputs.Record]:
         """The repository. One that holds the whole home is not the project's."""
         with inputs.Recording(apart=True) as record:
-            root, home = Path(inputs.real_path(self.manifest.parent)), Path(inputs.real_path(inputs.expand_user("~")))
-            top = next((folder for folder in (root, *root.parents) if inputs.exists(folder / ".git")), root)
-        return root if home.is_relative_to(top) else top, record
+            root = Path(inputs.real_path(self.manifest.parent))
+            home = Path(inputs.real_path(inputs.expand_user("~")))
+            top = _repository_of(root) or root
+        if home.is_relative_to(top):
+            return root, record
+        return top, record
+
+
+def _repository_of(folder: Path) -> Path | None:
+    for candidate in (folder, *folder.parents):
+        if inputs.exists(candidate / ".git"):
+            return candidate
+    return None
 
 
 def _read(path: Path) -> set[Ask]:
