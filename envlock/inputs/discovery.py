@@ -17,11 +17,13 @@ def manifest_in(folder: str) -> str | None:
 
 
 def find_manifest(folder: str) -> str | None:
-    while not (path := manifest_in(folder)):
+    """The nearest one, in the folder or above it."""
+    while True:
+        if path := manifest_in(folder):
+            return path
         folder, name = os.path.split(folder)
         if not name:
             return None
-    return path
 
 
 def entered_manifest() -> str | None:
@@ -31,5 +33,6 @@ def entered_manifest() -> str | None:
 
 
 def _has_our_table(path: str) -> bool:
+    """Told without a TOML parser, which the fast path cannot afford."""
     lines = [line.partition(b"#")[0].translate(None, b" \t\"'\0") for line in read(path).split(b"\n")]
     return any(b"tool.envlock" in line or b"tool.pixi" in line for line in lines)

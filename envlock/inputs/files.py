@@ -7,20 +7,26 @@ from envlock.inputs.record import active, fingerprint, live, note, of_path, trus
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from blake3 import blake3
+
     AnyPath = str | os.PathLike[str]
 
 KEY_HEADING = b"envlock signing key"
-KEY_SIZES = range(118, 150)
+KEY_SIZES = range(118, 150)  # Only a file of such a size is opened to see whether it is a key.
 _ED25519 = b" PRIVATE KEY-----\nMC4CAQAwBQYDK2Vw"
 _CHUNK = 1 << 20
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
+def _hasher(data: bytes = b"") -> "blake3":
+    from blake3 import blake3  # The fast path hashes nothing while its record holds.
+
+    return blake3(data)
+
+
 def file_digest(path: "AnyPath") -> bytes:
     """A file's BLAKE3 digest. Nothing is recorded, so this is for the store's own files."""
-    from blake3 import blake3
-
-    found = blake3()
+    found = _hasher()
     with open(path, "rb", buffering=0) as file:
         while chunk := file.read(_CHUNK):
             found.update(chunk)
@@ -101,11 +107,13 @@ def _entry(path: str, follow: bool) -> tuple[str, bytes]:
         found = _kind_of(facts.st_mode)
         if found == "link":
             return found, os.readlink(os.fsencode(path))
-        if found in ("file", "program") and facts.st_size in KEY_SIZES:
+        if found not in ("file", "program"):
+            return found, b""
+        if facts.st_size in KEY_SIZES:
             with open(path, "rb") as file:
                 if is_signing_key(file.read(), is_private=not facts.st_mode & 0o044):
                     return "key", b""
-        return found, file_digest(path) if found in ("file", "program") else b""
+        return found, file_digest(path)
     except _ABSENT:
         return "", b""
 
@@ -130,8 +138,9 @@ def digest(path: "AnyPath") -> bytes | None:
 
 def read(path: "AnyPath", limit: int = -1) -> bytes:
     """A file's bytes, up to `limit`. It is recorded as `digest` would, so a missing file counts too."""
-    question = ("files._digest", os.fspath(path), True)
-    evidence = trusted_signature(*question[1:])
+    path = os.fspath(path)
+    question = ("files._digest", path, True)
+    evidence = trusted_signature(path, True)
     try:
         with open(path, "rb") as file:
             data = file.read(limit)
@@ -139,9 +148,7 @@ def read(path: "AnyPath", limit: int = -1) -> bytes:
         note(question, (None, evidence))
         raise
     if active():
-        from blake3 import blake3
-
-        note(question, (blake3(data).digest(), evidence))
+        note(question, (_hasher(data).digest(), evidence))
     return data
 
 
@@ -168,10 +175,10 @@ def _listing(folder: str, follow: bool) -> bytes:
 
 def listing(folder: "AnyPath") -> dict[str, str]:
     """The kind of each name in a folder, without following links. A missing folder is empty."""
-    question = ("files._listing", os.fspath(folder), True)
-    evidence = trusted_signature(*question[1:])
-    children = sorted(_children(question[1]).items())
-    note(question, (fingerprint(children), evidence))
+    folder = os.fspath(folder)
+    evidence = trusted_signature(folder, True)
+    children = sorted(_children(folder).items())
+    note(("files._listing", folder, True), (fingerprint(children), evidence))
     return dict(children)
 
 

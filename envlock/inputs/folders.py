@@ -24,14 +24,16 @@ def _names(folder: str, root: str) -> dict[str, str]:
 def entries(folder: str, root: str) -> list[tuple[str, str, bytes]]:
     """Each file's path, kind and content, in order."""
     found = [(name, *entry(f"{folder}/{name}")) for name in sorted(_names(folder, root))]
-    return [each for each in found if each[1] in ("file", "program", "link", "key")]
+    return [(name, kind, content) for name, kind, content in found if kind in ("file", "program", "link", "key")]
 
 
 @derived
 def single_entry(path: str) -> list[tuple[str, str, bytes]]:
     """The same for a source that is one file."""
     kind, content = entry(path, follow=True)
-    return [(path.rpartition("/")[2], kind, content)] if kind in ("file", "program", "key") else []
+    if kind not in ("file", "program", "key"):
+        return []
+    return [(path.rpartition("/")[2], kind, content)]
 
 
 @derived
@@ -46,7 +48,8 @@ def traced_content(folder: str, root: str, trace: "Trace") -> bytes:
 
 def files_read(trace: "Trace", files: dict[str, str]) -> list[str]:
     """Those of a project's files whose content a traced run can depend on. Any path can lead through a link."""
-    opened, started = set(trace[0]), trace[3]
+    opened_paths, _, _, started = trace
+    opened = set(opened_paths)
     return sorted(
         name
         for name, kind in files.items()
@@ -57,13 +60,7 @@ def files_read(trace: "Trace", files: dict[str, str]) -> list[str]:
 def content_seen(trace: "Trace", files: dict[str, str], entry_of: "Callable[[str], tuple[str, bytes]]") -> bytes:
     """A digest of all that a traced run could have learnt of a project."""
     opened, listed, looked_for, _ = trace
-    children: dict[str, set[str]] = {}
-    for path in files:
-        while path:
-            parent, _, name = path.rpartition("/")
-            is_known = parent in children
-            children.setdefault(parent, set()).add(name)
-            path = "" if is_known else parent
+    children = _names_in_each_folder(files)
     return fingerprint(
         [
             [(name, entry_of(name)) for name in files_read(trace, files)],
@@ -71,3 +68,16 @@ def content_seen(trace: "Trace", files: dict[str, str], entry_of: "Callable[[str
             [(path, path in files, path in children) for path in (*opened, *looked_for)],
         ]
     )
+
+
+def _names_in_each_folder(files: dict[str, str]) -> dict[str, set[str]]:
+    children: dict[str, set[str]] = {}
+    for path in files:
+        while path:
+            parent, _, name = path.rpartition("/")
+            if parent in children:  # Then so are all the folders above it.
+                children[parent].add(name)
+                break
+            children[parent] = {name}
+            path = parent
+    return children

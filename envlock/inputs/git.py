@@ -13,20 +13,22 @@ class Repository:
     """Its answers are git's. The files that git reads for them are recorded beside them."""
 
     def __init__(self, program: str, top: str) -> None:
-        self._program, self.top = program, top
-        self._git_folder = self._common_folder = ""
+        self._program = program
+        self.top = top
+        self._git_folder = ""
+        self._common_folder = ""  # What all worktrees share.
 
     def ask(self, folder: str, *arguments: str, given: str = "") -> str | None:
         """What git prints, or None if it fails."""
-        import subprocess
+        import subprocess  # The fast path asks git nothing while its record holds.
 
         # A hook that calls envlock leaves variables that would point git at the hook's repository.
         variables = {name: value for name, value in passed_on().items() if not name.startswith("GIT_")}
         variables |= variables_like("GIT_CONFIG", "")
         # Named outright, a repository can be read though another user owns it, so it must run nothing.
-        place = [f"--git-dir={self.top}/.git", f"--work-tree={self.top}", "-c", "core.fsmonitor="]
+        repository = [f"--git-dir={self.top}/.git", f"--work-tree={self.top}", "-c", "core.fsmonitor="]
         done = subprocess.run(
-            [self._program, *place, *arguments],
+            [self._program, *repository, *arguments],
             cwd=folder,
             env=variables,
             input=os.fsencode(given),
@@ -46,10 +48,18 @@ class Repository:
 
     def record_ignore_rules(self, folder: str) -> None:
         """All that decides which files under `folder` count, but for the .gitignore files there."""
-        home = variable("HOME") or ""
-        own = f"{variable('XDG_CONFIG_HOME') or f'{home}/.config'}/git"
-        paths = [f"{home}/.gitconfig", f"{own}/config", f"{own}/ignore", "/etc/gitconfig"]
+        paths = _usual_config_files()
         paths += [f"{self._git_folder}/index", f"{self._common_folder}/info/exclude"]
+        paths += self._configured_files()
+        while len(folder) > len(self.top):
+            folder = os.path.dirname(folder)
+            paths.append(f"{folder}/.gitignore")
+        for path in dict.fromkeys(paths):
+            digest(path)
+
+    def _configured_files(self) -> list[str]:
+        """Those that git's settings come from, and the ignore files that they name."""
+        paths = []
         fields = (self.ask(self.top, "config", "--list", "--show-origin", "-z") or "").split("\0")
         for origin, setting in zip(fields[::2], fields[1::2], strict=False):
             key, _, value = setting.partition("\n")
@@ -57,11 +67,7 @@ class Repository:
                 paths.append(os.path.join(self.top, origin.removeprefix("file:")))
             if key == "core.excludesfile":
                 paths.append(os.path.join(self.top, os.path.expanduser(value)))
-        while len(folder) > len(self.top):
-            folder = os.path.dirname(folder)
-            paths.append(f"{folder}/.gitignore")
-        for path in dict.fromkeys(paths):
-            digest(path)
+        return paths
 
     def record_refs(self) -> None:
         digest(f"{self._git_folder}/HEAD")
@@ -73,6 +79,13 @@ class Repository:
         for folder in waiting:
             waiting += [f"{folder}/{name}" for name, kind in listing(folder).items() if kind == "folder"]
             _refs_in(folder, True)
+
+
+def _usual_config_files() -> list[str]:
+    """They count even where they are missing, since one could be made."""
+    home = variable("HOME") or ""
+    config_home = variable("XDG_CONFIG_HOME") or f"{home}/.config"
+    return [f"{home}/.gitconfig", f"{config_home}/git/config", f"{config_home}/git/ignore", "/etc/gitconfig"]
 
 
 @of_path
@@ -89,8 +102,10 @@ def repository_of(folder: str) -> Repository | None:
         if not name:
             return None
     program = machine.program("git")
-    repository = Repository(os.path.abspath(program), top) if program else None
-    return repository if repository and repository.open() else None
+    if not program:
+        return None
+    repository = Repository(os.path.abspath(program), top)
+    return repository if repository.open() else None
 
 
 @derived

@@ -14,18 +14,26 @@ def matches(root: str, patterns: tuple[str, ...]) -> list[tuple[str, str, bytes]
     """Each file's path, kind and digest. A folder stands for all that is in it, and `!` takes files out."""
     paths: set[str] = set()
     for pattern in patterns:
-        found: set[str] = set()
-        for plain in _alternatives(pattern.removeprefix("!")):
-            parts = [part for part in plain.split("/") if part not in ("", ".")]
-            _collect("" if plain.startswith("/") else root, [*parts, "**"], found, ())
-        paths = paths - found if pattern.startswith("!") else paths | found
+        if pattern.startswith("!"):
+            paths -= _files_matching(root, pattern.removeprefix("!"))
+        else:
+            paths |= _files_matching(root, pattern)
     return [(path, *entry(path, follow=True)) for path in sorted(paths)]
+
+
+def _files_matching(root: str, pattern: str) -> set[str]:
+    found: set[str] = set()
+    for plain in _alternatives(pattern):
+        start = "" if plain.startswith("/") else root
+        parts = [part for part in plain.split("/") if part not in ("", ".")]
+        _collect(start, [*parts, "**"], found, ())
+    return found
 
 
 def _alternatives(pattern: str) -> list[str]:
     if "{" not in pattern:
         return [pattern]
-    import bracex
+    import bracex  # Like fnmatch below, it brings in `re`, which the fast path does without.
 
     try:
         return bracex.expand(pattern, keep_escapes=True, limit=MAX_ALTERNATIVES)
@@ -34,10 +42,14 @@ def _alternatives(pattern: str) -> list[str]:
 
 
 def _collect(path: str, parts: list[str], found: set[str], above: tuple[str, ...]) -> None:
-    """`above` are the real paths that links have led to on the way here, so that a loop is entered once."""
+    """Add to `found` the files under `path` that match the `parts` of a pattern, whose last is `**`.
+
+    `above` are the real paths that links have led to on the way here, so that a loop is entered once.
+    """
     from fnmatch import fnmatchcase
 
-    if not set(parts[0]) & set("*?["):
+    has_wildcard = set(parts[0]) & set("*?[")
+    if not has_wildcard:
         _collect(f"{path}/{parts[0]}", parts[1:], found, above)
         return
     what = kind(path or "/")
@@ -56,7 +68,9 @@ def _collect(path: str, parts: list[str], found: set[str], above: tuple[str, ...
         if child == "file":
             if set(rest) == {"**"}:
                 found.add(os.path.normpath(inner))
-        elif child != "link":
+        elif child == "link":
+            target = real_path(inner)
+            if target not in above:
+                _collect(inner, rest, found, (*above, target))
+        else:
             _collect(inner, rest, found, above)
-        elif (target := real_path(inner)) not in above:
-            _collect(inner, rest, found, (*above, target))

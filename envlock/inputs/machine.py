@@ -69,7 +69,8 @@ def _change_times(names: str) -> list[int]:
 def own_code() -> bytes:
     """A digest of envlock's files. A version number would miss every change between two releases."""
     names = []
-    for parent, folders, files in os.walk(installation()[1]):
+    _, package = installation()
+    for parent, folders, files in os.walk(package):
         folders[:] = sorted(name for name in folders if name != "__pycache__")
         names += [os.path.relpath(f"{parent}/{name}", PACKAGE) for name in sorted(files)]
     # As one question, since every entry asks it: an answer for each file would take three times as long to check.

@@ -23,15 +23,18 @@ if TYPE_CHECKING:
     T = TypeVar("T")
     Question = tuple[Any, ...]  # A probe's name, then its arguments.
     Signature = tuple[int, ...]
+    # A value and its evidence. These are plain tuples and dicts because records are saved with marshal.
     Answer = tuple[Any, "Signature | Answers | None"]
     Answers = dict[Question, Answer]
 
 # A file that is newer than a tick of its file system's clock could change again with the same times.
 _FINE_TICK_NS = 50_000_000
 _COARSE_TICK_NS = 2_000_000_000
+# A question that is noted as true and always answered false, so that a record with it never holds.
 _SPOILED = ("record.spoiled",)
 
 _probes: "dict[str, Callable[[Question, Answers], Answer]]" = {_SPOILED[0]: lambda question, earlier: (False, None)}
+_path_probes: set[str] = set()
 _thread = _local()
 
 
@@ -56,21 +59,22 @@ class Record:
 
     def _hold(self, answers: "Answers", seen: "dict[tuple[str, bool], Signature]") -> bool:
         for question, (value, evidence) in answers.items():
-            if type(evidence) is tuple:
-                subject = question[1:3]
-                if subject not in seen:
-                    seen[subject] = signature(*subject)
-                if seen[subject] == evidence:
+            if type(evidence) is tuple:  # A path's signature.
+                path_and_follow = question[1:3]
+                if path_and_follow not in seen:
+                    seen[path_and_follow] = signature(*path_and_follow)
+                if seen[path_and_follow] == evidence:
                     continue
-            elif type(evidence) is dict and self._hold(evidence, seen):
+            elif type(evidence) is dict and self._hold(evidence, seen):  # What a derived probe read.
                 continue
             with Recording(apart=True):
                 answer = _probe_named(question[0])(question, answers)
-            if answer[0] != value:
-                # Whoever works the result out again can take the new answer from here.
-                answers[question], answers[_SPOILED] = answer, (True, None)
+            new_value, new_evidence = answer
+            if new_value != value:
+                answers[question] = answer  # Whoever works the result out again can take it from here.
+                answers[_SPOILED] = True, None
                 return False
-            if answer[1] is not None:
+            if new_evidence is not None:
                 answers[question] = answer
                 self.refreshed = True
         return True
@@ -80,8 +84,9 @@ class Recording:
     """What this thread reads in the `with` block. Any outer recording gets it too, unless it is kept `apart`."""
 
     def __init__(self, earlier: "Answers | None" = None, apart: bool = False) -> None:
-        self._record, self._apart = Record(), apart
+        self._record = Record()
         self._record.earlier = earlier or {}
+        self._apart = apart
 
     def __enter__(self) -> Record:
         self._outer = active()
@@ -118,9 +123,12 @@ def spoil() -> None:
 def spoil_if_changed_since(moment_ns: int) -> None:
     """For files that another program read at that moment, and that were recorded only afterwards."""
     record = active()
-    for question, (_, evidence) in list(record.answers.items()) if record else []:
-        is_of_path = question[0] in _path_probes
-        if is_of_path and not (type(evidence) is tuple and _is_settled(evidence, moment_ns)):
+    if not record:
+        return
+    for question, (_, evidence) in list(record.answers.items()):
+        if question[0] not in _path_probes:
+            continue
+        if type(evidence) is not tuple or not _is_settled(evidence, moment_ns):
             spoil()
 
 
@@ -129,7 +137,8 @@ def carried(function: "Callable[P, T]") -> "Callable[P, T]":
     record = active()
 
     def call(*arguments: "P.args", **keywords: "P.kwargs") -> "T":
-        outer, _thread.record = active(), record
+        outer = active()
+        _thread.record = record
         try:
             return function(*arguments, **keywords)
         finally:
@@ -140,7 +149,7 @@ def carried(function: "Callable[P, T]") -> "Callable[P, T]":
 
 def fingerprint(value: "Any") -> bytes:
     """A digest of plain values, fit for a key."""
-    from _blake2 import blake2b
+    from _blake2 import blake2b  # A library of its own, which most entries never need.
 
     return blake2b(_encoded(value), digest_size=16).digest()
 
@@ -155,6 +164,7 @@ def _encoded(value: "Any") -> bytes:
 
 
 def signature(path: str, follow: bool) -> "Signature":
+    """A path's times, size, inode and mode; or just the error's number, if it has none."""
     try:
         found = os.stat(path) if follow else os.lstat(path)
     except OSError as error:
@@ -175,8 +185,10 @@ def trusted_signature(path: str, follow: bool) -> "Signature | None":
 def _is_settled(found: "Signature", moment_ns: int) -> bool:
     if len(found) == 1:
         return True
-    changed = found[0]
-    return moment_ns - changed > (_FINE_TICK_NS if changed % 1_000_000_000 else _COARSE_TICK_NS)
+    changed_ns = found[0]
+    # A whole second suggests a file system that keeps no fractions.
+    tick_ns = _FINE_TICK_NS if changed_ns % 1_000_000_000 else _COARSE_TICK_NS
+    return moment_ns - changed_ns > tick_ns
 
 
 def _name_of(probe: "Callable[..., Any]") -> str:
@@ -204,22 +216,21 @@ def live(probe: "Callable[P, T]") -> "Callable[P, T]":
     return recorded
 
 
-_path_probes: set[str] = set()
-
-
 def of_path(probe: "Callable[[str, bool], T]") -> "Callable[[str, bool], T]":
     """A probe of one path, and of whether to follow a link there. It is called only if the signature moved."""
     name = _name_of(probe)
 
     def answer(question: "Question", earlier: "Answers") -> "Answer":
-        evidence = trusted_signature(question[1], question[2])
+        _, path, follow = question
+        evidence = trusted_signature(path, follow)
         known = earlier.get(question)
         if evidence and known and known[1] == evidence:
             return known
-        return probe(question[1], question[2]), evidence
+        return probe(path, follow), evidence
 
     def recorded(path: str, follow: bool) -> "T":
-        record, question = active(), (name, path, follow)
+        record = active()
+        question = (name, path, follow)
         found = answer(question, record.earlier if record else {})
         note(question, found)
         value: T = found[0]
@@ -237,16 +248,19 @@ def derived(probe: "Callable[P, T]") -> "Callable[P, T]":
 
     def work_out(question: "Question", earlier: "Answers") -> "tuple[T, Answer]":
         known = earlier.get(question)
-        with Recording(known[1] if known and type(known[1]) is dict else None, apart=True) as record:
+        read_last_time = known[1] if known and type(known[1]) is dict else None
+        with Recording(read_last_time, apart=True) as record:
             value = ask(*question[1:])
         return value, (fingerprint(value), record.answers)
 
     def recorded(*arguments: "P.args", **keywords: "P.kwargs") -> "T":
-        record, question = active(), (name, *arguments)
+        record = active()
+        question = (name, *arguments)
         value, answer = work_out(question, record.earlier if record else {})
         note(question, answer)
         return value
 
     _probes[name] = lambda question, earlier: work_out(question, earlier)[1]
-    recorded.__module__, recorded.__qualname__ = probe.__module__, probe.__qualname__
+    recorded.__module__ = probe.__module__
+    recorded.__qualname__ = probe.__qualname__
     return recorded

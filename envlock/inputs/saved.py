@@ -15,7 +15,10 @@ _CHECKSUM_BYTES = 8
 class Saved:
     def __init__(self, path: str, value: "Any", record: Record, seal: bytes = b"") -> None:
         """It loads only under the same `seal`."""
-        self.path, self.value, self.record, self._seal = path, value, record, seal
+        self.path = path
+        self.value = value
+        self.record = record
+        self._seal = seal
 
     def holds(self) -> bool:
         """Renewed evidence is written back, so that a file that was only touched is hashed once."""
@@ -43,7 +46,8 @@ class Saved:
 
 def load(path: str, seal: bytes = b"") -> Saved | None:
     try:
-        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)  # A link or a pipe is a miss.
+        with open(descriptor, "rb", buffering=0) as file:
             data = file.read()
         body = data[_CHECKSUM_BYTES:]
         if data[:_CHECKSUM_BYTES] != checksum(seal + body):

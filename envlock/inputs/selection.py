@@ -21,8 +21,9 @@ class _GitRules:
     """git's own list of the files under one folder."""
 
     def __init__(self, repository: Repository, folder: str, listed: str) -> None:
-        self._repository, self._folder = repository, folder
-        self._start = len(folder) + 1
+        self._repository = repository
+        self._folder = folder
+        self._start = len(folder) + 1  # Where git's name for a path starts in the whole path.
         # A repository within this one is listed as one name.
         self._paths = {path.rstrip("/") for path in listed.split("\0") if path}
         self._folders = parents_of(self._paths)
@@ -30,6 +31,7 @@ class _GitRules:
         self._outer: list[_GitRules] = []
 
     def within(self, folder: str, children: dict[str, str]) -> "_GitRules | _Patterns":
+        """The rules for a folder's children: these, unless it is a repository of its own."""
         if ".gitignore" in children:
             digest(f"{folder}/.gitignore")
         if folder[self._start :] not in self._paths:
@@ -73,7 +75,8 @@ class _Patterns:
         self._specs = specs  # Each with the length of its folder's path.
 
     def within(self, folder: str, children: dict[str, str]) -> "_GitRules | _Patterns":
-        if ".git" in children and (rules := _git_rules(folder)):
+        rules = _git_rules(folder) if ".git" in children else None
+        if rules:
             return rules.within(folder, children)
         return self.with_file_of(folder) if ".gitignore" in children else self
 
@@ -82,27 +85,29 @@ class _Patterns:
             lines = read(f"{folder}/.gitignore").decode("utf-8-sig", "replace").splitlines()
         except (FileNotFoundError, IsADirectoryError):
             return self
-        from pathspec import GitIgnoreSpec
-
-        return _Patterns([*self._specs, (len(folder) + 1, GitIgnoreSpec.from_lines(filter(_is_pattern, lines)))])
+        return _Patterns([*self._specs, (len(folder) + 1, _parse_gitignore(lines))])
 
     def keeps(self, path: str, kind: str) -> bool:
-        for start, spec in reversed(self._specs):
-            ignored = spec.check_file(f"{path[start:]}/" if kind == "folder" else path[start:]).include
+        if kind == "folder":
+            path += "/"
+        for start, spec in reversed(self._specs):  # The nearest file that speaks of it decides.
+            ignored = spec.check_file(path[start:]).include
             if ignored is not None:
                 return not ignored
         return True
 
 
-def _is_pattern(line: str) -> bool:
-    """git passes over a line that it cannot read."""
-    from pathspec import GitIgnoreSpec
+def _parse_gitignore(lines: list[str]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec  # Slow to import, and needed only outside a repository.
 
-    try:
-        GitIgnoreSpec.from_lines([line])
-    except ValueError:
-        return False
-    return True
+    patterns = []
+    for line in lines:
+        try:
+            GitIgnoreSpec.from_lines([line])
+        except ValueError:
+            continue  # git passes over a line that it cannot read.
+        patterns.append(line)
+    return GitIgnoreSpec.from_lines(patterns)
 
 
 def parents_of(paths: set[str]) -> set[str]:
@@ -121,13 +126,16 @@ def _git_rules(folder: str) -> _GitRules | None:
         return None
     listed = repository.ask(folder, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
     repository.record_ignore_rules(real_path(folder))
+    if listed is None:
+        return None
     # A folder that is ignored as a whole was still asked for by name, and is no part of that repository.
-    if listed is None or (listed in ("", "./\0") and real_path(folder) != repository.top):
+    if listed in ("", "./\0") and real_path(folder) != repository.top:
         return None
     return _GitRules(repository, folder, listed)
 
 
 def _rules_for(folder: str, root: str) -> _GitRules | _Patterns:
+    """git's, or else those of the .gitignore files from `root` down to the folder's parent."""
     if rules := _git_rules(folder):
         return rules
     patterns = _Patterns([])
@@ -148,16 +156,18 @@ def is_product_link(path: str) -> bool:
 def project_files(folder: str, root: str) -> dict[str, str]:
     """The kind of each file and link, by its path from `folder`. `root` is the manifest's folder."""
     started = time.time_ns()
+    dist = f"{root}/dist"
     found = {}
     waiting = [(folder, _rules_for(folder, root))]
     for parent, outer in waiting:
         children = listing(parent)
-        if "pyvenv.cfg" in children:
+        if "pyvenv.cfg" in children:  # A virtual environment.
             continue
         rules = outer.within(parent, children)
         for name, kind in children.items():
             path = f"{parent}/{name}"
-            if name in _NEVER or (kind == "folder" and path == f"{root}/dist") or not rules.keeps(path, kind):
+            is_dist = kind == "folder" and path == dist
+            if name in _NEVER or is_dist or not rules.keeps(path, kind):
                 continue
             if kind == "folder":
                 waiting.append((path, rules))
@@ -174,8 +184,9 @@ def all_files(folder: str) -> dict[str, str]:
     waiting = [folder]
     for parent in waiting:
         for name, kind in listing(parent).items():
+            path = f"{parent}/{name}"
             if kind == "folder":
-                waiting.append(f"{parent}/{name}")
+                waiting.append(path)
             elif kind != "special":
-                found[f"{parent}/{name}"[len(folder) + 1 :]] = kind
+                found[path[len(folder) + 1 :]] = kind
     return found

@@ -44,6 +44,7 @@ class watching_variables:
             return str(_look_up(os.environ, name))
 
         _watching.acquire()
+        # Libraries hold on to os.environ itself, so its class is swapped and not the object.
         os.environ.__class__ = type(_Environ.__name__, (_Environ,), {"__getitem__": look_up})
 
     def __exit__(self, *failure: object) -> None:
