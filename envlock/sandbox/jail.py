@@ -10,6 +10,9 @@ from typing import IO, NamedTuple, Protocol
 
 _HOST_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
 _GPU_DEVICES = ("nvidia*", "kfd", "dri", "dxg")
+_SUPERVISOR = Path(__file__).with_name("supervisor.py")
+
+_running: set[int] = set()  # Process groups.
 
 
 class Jail(NamedTuple):
@@ -33,14 +36,15 @@ class Jail(NamedTuple):
 
 
 class Sandbox(Protocol):
-    level: str
-    fixes_paths: bool
+    level: str  # Its name, in settings and in a step's result.
+    fixes_paths: bool  # It can show a folder at another path.
 
     def wrap(self, jail: Jail, command: list[str]) -> list[str]: ...
 
 
 class Unconfined:
-    level, fixes_paths = "none", False
+    level = "none"
+    fixes_paths = False
 
     def wrap(self, jail: Jail, command: list[str]) -> list[str]:
         return command
@@ -49,7 +53,7 @@ class Unconfined:
 def run(sandbox: Sandbox, jail: Jail, command: list[str], log: IO[bytes]) -> int:
     words = sandbox.wrap(jail, command)
     if sys.platform == "linux" and not sandbox.fixes_paths:
-        words = [sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")), str(os.getpid()), *words]
+        words = [sys.executable, "-I", "-S", str(_SUPERVISOR), str(os.getpid()), *words]
     process = subprocess.Popen(
         words,
         cwd="/" if sandbox.fixes_paths else jail.folder,
@@ -76,6 +80,3 @@ def end_all() -> None:
 def _end(group: int) -> None:
     with suppress(OSError):
         os.killpg(group, signal.SIGTERM if sys.platform == "linux" else signal.SIGKILL)  # Its leader ends the rest.
-
-
-_running: set[int] = set()

@@ -10,7 +10,20 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from envlock.sandbox.jail import Jail
 
-_CREATE, _ADD_RULE, _RESTRICT = 444, 445, 446
+# Landlock's system calls.
+_CREATE = 444
+_ADD_RULE = 445
+_RESTRICT = 446
+
+# Options of prctl().
+_SET_SECCOMP = 22
+_SET_NO_NEW_PRIVILEGES = 38
+
+_SECCOMP_FILTER_MODE = 2
+_CAPABILITIES_VERSION = 0x20080522
+_ASK_VERSION = 1
+_PATH_RULE = 1
+_SCOPES = 0b11  # Signals and abstract sockets.
 _READ = 0b1101  # Execute, read a file, read a folder.
 _ON_FILES = 0b1100_0000_0000_0111  # The rights that a rule on a single file may name.
 _RIGHTS_BY_ABI = {2: 14, 3: 15, 4: 15}  # Later versions have 16.
@@ -31,18 +44,22 @@ _PROCESSORS = {
     "ppc64le": _Processor(0xC0000015, 326, 328, (269, 270, 271, 102)),
 }
 _IO_URING_SETUP = 425
-_AF_UNIX, _SOCK_SEQPACKET = 1, 5
+_X32_CALLS = 1 << 30  # From here up, the same calls have other numbers.
+_AF_UNIX = 1
+_SOCK_SEQPACKET = 5
+_SOCKET_TYPE_BITS = 0xF
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/bin/sh", "/bin/bash", "/usr/bin/env", "/proc", "/sys/devices")
 _ETC = ("/etc/ld.so.cache", "/etc/passwd", "/etc/group", "/etc/nsswitch.conf")
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/shm")
 
 
 def _abi() -> int:
-    return int(ctypes.CDLL(None).syscall(_CREATE, None, 0, 1))
+    return int(ctypes.CDLL(None).syscall(_CREATE, None, 0, _ASK_VERSION))
 
 
 class Landlock:
-    level, fixes_paths = "landlock", False
+    level = "landlock"
+    fixes_paths = False
 
     def works(self) -> bool:
         # Under version 1 a file cannot move between folders, which builds need.
@@ -72,46 +89,71 @@ def _checked(result: int) -> int:
 def _confine(readable: list[str], writable: list[str], gpu: bool) -> None:
     libc = ctypes.CDLL(None, use_errno=True)
     ruleset = _ruleset(libc, readable, writable)
-    _checked(libc.prctl(38, 1, 0, 0, 0))  # No new privileges.
+    _checked(libc.prctl(_SET_NO_NEW_PRIVILEGES, 1, 0, 0, 0))
     # Root's powers would let it read any process's variables, whatever Landlock says.
-    _checked(libc.capset(struct.pack("Ii", 0x20080522, 0), bytes(24)))
+    _checked(libc.capset(struct.pack("Ii", _CAPABILITIES_VERSION, 0), bytes(24)))
     _checked(libc.syscall(_RESTRICT, ruleset, 0))
     program = _seccomp_filter(_PROCESSORS[os.uname().machine], gpu)
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
-    _checked(libc.prctl(22, 2, struct.pack("HP", len(program), ctypes.addressof(code)), 0, 0))
+    code = ctypes.create_string_buffer(b"".join(program))
+    header = struct.pack("HP", len(program), ctypes.addressof(code))
+    _checked(libc.prctl(_SET_SECCOMP, _SECCOMP_FILTER_MODE, header, 0, 0))
 
 
 def _ruleset(libc: ctypes.CDLL, readable: list[str], writable: list[str]) -> int:
     abi = _abi()
     every = (1 << _RIGHTS_BY_ABI.get(abi, 16)) - 1
-    handled = struct.pack("QQQ", every, 0, 0b11)[: 24 if abi >= 6 else 8]  # From 6: signals and abstract sockets.
+    handled = struct.pack("Q", every)
+    if abi >= 6:
+        handled += struct.pack("QQ", 0, _SCOPES)  # The first is for TCP, which the seccomp filter covers.
     ruleset = _checked(libc.syscall(_CREATE, handled, len(handled), 0))
     for paths, rights in ((readable, _READ), (writable, every)):
         for path in filter(os.path.exists, paths):
             descriptor = os.open(path, os.O_PATH)
             allowed = rights if os.path.isdir(path) else rights & _ON_FILES
-            _checked(libc.syscall(_ADD_RULE, ruleset, 1, struct.pack("=Qi", allowed, descriptor), 0))
+            _checked(libc.syscall(_ADD_RULE, ruleset, _PATH_RULE, struct.pack("=Qi", allowed, descriptor), 0))
     return ruleset
 
 
-def _seccomp_filter(processor: _Processor, gpu: bool) -> list[tuple[int, int, int, int]]:
-    """Landlock does not cover UDP, named sockets or the user's keyrings, so this refuses those calls.
+def _instruction(operation: int, operand: int, skip_if_true: int = 0, skip_if_false: int = 0) -> bytes:
+    """One instruction of classic BPF. A test may skip the instructions that follow it."""
+    return struct.pack("HBBI", operation, skip_if_true, skip_if_false, operand)
 
-    A line is an operation, how many lines to skip if it is true and if it is false, and its operand.
-    """
-    load, mask, if_equal, if_at_least, give = 0x20, 0x54, 0x15, 0x35, 0x06
-    number, audit_id, first_argument, second_argument = 0, 4, 16, 24
-    allow = (give, 0, 0, 0x7FFF0000)
-    refuse = (give, 0, 0, 0x00050000 | 101)  # "Network is unreachable".
-    program = [(load, 0, 0, audit_id), (if_equal, 1, 0, processor.audit_id), refuse]
-    program += [(load, 0, 0, number), (if_at_least, 0, 1, 1 << 30), refuse]
+
+# BPF's operations.
+_LOAD = 0x20
+_MASK = 0x54
+_IS_EQUAL = 0x15
+_IS_AT_LEAST = 0x35
+_RETURN = 0x06
+
+_LOAD_CALL = _instruction(_LOAD, 0)
+_LOAD_AUDIT_ID = _instruction(_LOAD, 4)
+_LOAD_FIRST_ARGUMENT = _instruction(_LOAD, 16)
+_LOAD_SECOND_ARGUMENT = _instruction(_LOAD, 24)
+_ALLOW = _instruction(_RETURN, 0x7FFF0000)
+_REFUSE = _instruction(_RETURN, 0x00050000 | 101)  # "Network is unreachable".
+
+
+def _when(test: int, operand: int, verdict: bytes) -> list[bytes]:
+    return [_instruction(test, operand, skip_if_false=1), verdict]
+
+
+def _unless(test: int, operand: int, verdict: bytes) -> list[bytes]:
+    return [_instruction(test, operand, skip_if_true=1), verdict]
+
+
+def _seccomp_filter(processor: _Processor, gpu: bool) -> list[bytes]:
+    """Landlock does not cover UDP, named sockets or the user's keyrings, so this refuses those calls."""
+    program = [_LOAD_AUDIT_ID, *_unless(_IS_EQUAL, processor.audit_id, _REFUSE)]
+    program += [_LOAD_CALL, *_when(_IS_AT_LEAST, _X32_CALLS, _REFUSE)]
     for call in (processor.connect, *processor.refused, _IO_URING_SETUP):
-        program += [(if_equal, 0, 1, call), refuse]
-    program += [(if_equal, 1, 0, processor.socket), allow]
+        program += _when(_IS_EQUAL, call, _REFUSE)
+    program += _unless(_IS_EQUAL, processor.socket, _ALLOW)
     if gpu:  # CUDA listens on such a socket. With no connect(), it reaches nothing.
-        program += [(load, 0, 0, first_argument), (if_equal, 1, 0, _AF_UNIX), refuse]
-        program += [(load, 0, 0, second_argument), (mask, 0, 0, 0xF), (if_equal, 0, 1, _SOCK_SEQPACKET), allow]
-    return [*program, refuse]
+        program += [_LOAD_FIRST_ARGUMENT, *_unless(_IS_EQUAL, _AF_UNIX, _REFUSE)]
+        program += [_LOAD_SECOND_ARGUMENT, _instruction(_MASK, _SOCKET_TYPE_BITS)]
+        program += _when(_IS_EQUAL, _SOCK_SEQPACKET, _ALLOW)
+    return [*program, _REFUSE]
 
 
 if __name__ == "__main__":
