@@ -33,11 +33,15 @@ class Context:
     def signing_key(self) -> Path | None:
         if named := inputs.variable("ENVLOCK_SIGNING_KEY"):
             return Path(inputs.expand_user(named))
-        named = self.settings.signing_key
-        return settings_path().parent / inputs.expand_user(named) if named else None
+        if named := self.settings.signing_key:
+            return settings_path().parent / inputs.expand_user(named)
+        return None
 
     def use_caches(self, tables: list[tuple[CacheTable, Path]], opener: Callable[[], Substitutes]) -> None:
-        self.cache_tables, self._open_caches = tables, opener if any(table.url for table, _ in tables) else None
+        """`opener` is called when a cache is first needed. A table with no address only names keys to trust."""
+        self.cache_tables = tables
+        has_address = any(table.url for table, _ in tables)
+        self._open_caches = opener if has_address else None
 
     @property
     def substitutes(self) -> Substitutes | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from envlock.base.report import Advance
 from envlock.context import Context
 from envlock.net.transfer import MAX_DOWNLOAD_BYTES, FetchError, Transfer
-from envlock.store.downloads import Artifact, WrongHash, adopt, check_hashes
+from envlock.store.downloads import Artifact, WrongHash, adopt, check_hashes, make_read_only
 
 
 def fetch(context: Context, artifact: Artifact, advance: Advance = lambda amount: None) -> Path:
@@ -18,19 +18,25 @@ def fetch(context: Context, artifact: Artifact, advance: Advance = lambda amount
             check_hashes(path, artifact)
             advance(artifact.size or 0)
             return path
-        partial = store.path(f"partial/{artifact.id}")
-        with store.scratch() as staged:
-            with suppress(FileNotFoundError):
-                partial.rename(staged)  # Whoever moves it owns it.
-            try:
-                _download(context, artifact, staged, advance)
-            except (FetchError, KeyboardInterrupt):
-                if staged.exists() and staged.stat().st_size:
-                    store.publish(staged, f"partial/{artifact.id}")
-                raise
-            staged.chmod(staged.stat().st_mode & 0o444)
-            store.publish(staged, artifact.download)
+        _download_into_store(context, artifact, advance)
     return path
+
+
+def _download_into_store(context: Context, artifact: Artifact, advance: Advance) -> None:
+    """Go on from where an earlier run was cut, and if this one is cut, leave its bytes for the next."""
+    store = context.store
+    partial = f"partial/{artifact.id}"
+    with store.scratch() as staged:
+        with suppress(FileNotFoundError):
+            store.path(partial).rename(staged)  # Whoever moves it owns it.
+        try:
+            _download(context, artifact, staged, advance)
+        except (FetchError, KeyboardInterrupt):
+            if staged.exists() and staged.stat().st_size:
+                store.publish(staged, partial)
+            raise
+        make_read_only(staged)
+        store.publish(staged, artifact.download)
 
 
 def fetch_unknown(context: Context, filename: str, urls: list[str]) -> Artifact:

@@ -12,9 +12,9 @@ from envlock.base import report, workers
 from envlock.base.files import write_atomic
 from envlock.context import Context
 from envlock.store import records
-from envlock.store.contents import has_content
 from envlock.store.downloads import Artifact
 from envlock.store.location import LAST_EDIT
+from envlock.store.store import Store, TreeKind
 
 _RENEWAL_SECONDS = 24 * 3600
 
@@ -24,6 +24,8 @@ Fetcher = Callable[[report.Advance], Path]
 
 
 class Wanted(msgspec.Struct, frozen=True):
+    """A tree, and how to make it if the store lacks it."""
+
     name: str
     artifact: Artifact
     fetch: Fetcher
@@ -34,46 +36,66 @@ def ensure_trees(context: Context, wanted: Sequence[Wanted]) -> None:
     """Have each tree present and unedited, fetching and unpacking side by side."""
     store = context.store
     store.hold(name for tree in wanted for name in (tree.name, tree.artifact.download))
-    present = [tree.name for tree in wanted if store.path(tree.name).exists()]
-    whole = workers.in_processes(_is_whole_and_renewed, [store.path(name) for name in present])
-    good = {name for name, verdict in zip(present, whole, strict=True) if verdict}
-    # The largest go first, so that none is left to finish alone.
-    missing = sorted((tree for tree in wanted if tree.name not in good), key=lambda t: -(t.artifact.size or 0))
+    missing = _missing(store, wanted)
     if not missing:
         return
-    store.lease()
-    here = all(store.path(tree.artifact.download).exists() for tree in missing)
-    total = sum(tree.artifact.size or 0 for tree in missing)
-    what = missing[0].artifact.filename if len(missing) == 1 else f"{len(missing)} packages"
-    with report.listener().progress(f"{'unpacking' if here else 'fetching'} {what}", total) as advance:
+    store.lease()  # A store that cannot be written to fails here, before any progress is shown.
+    # The largest go first, so that none is left to finish alone.
+    missing.sort(key=_size, reverse=True)
+    total = sum(map(_size, missing))
+    with report.listener().progress(_activity(store, missing), total) as advance:
         workers.in_threads(lambda tree: _make(context, tree, advance), missing, context.settings.network.connections)
 
 
+def _size(tree: Wanted) -> int:
+    return tree.artifact.size or 0
+
+
+def _missing(store: Store, wanted: Sequence[Wanted]) -> list[Wanted]:
+    """Those that are absent or were edited."""
+    present = [tree.name for tree in wanted if store.path(tree.name).exists()]
+    verdicts = workers.in_processes(_is_whole_and_renewed, [store.path(name) for name in present])
+    whole = {name for name, is_whole in zip(present, verdicts, strict=True) if is_whole}
+    return [tree for tree in wanted if tree.name not in whole]
+
+
+def _activity(store: Store, missing: list[Wanted]) -> str:
+    are_downloaded = all(store.path(tree.artifact.download).exists() for tree in missing)
+    verb = "unpacking" if are_downloaded else "fetching"
+    what = missing[0].artifact.filename if len(missing) == 1 else f"{len(missing)} packages"
+    return f"{verb} {what}"
+
+
 def _is_whole_and_renewed(tree: Path) -> bool:
-    """A new environment shares a tree's files, and must not look long unread to a scratch purge."""
     if not records.is_whole(tree):
         return False
-    listing, now = tree / records.RECORD_FOLDER / "listing", time.time()
     with suppress(OSError):
-        if now - listing.stat().st_mtime > _RENEWAL_SECONDS:
-            for entry in records.read_listing(tree):
-                if entry.kind in ("file", "program"):
-                    path = f"{tree}/files/{entry.path}"
-                    os.utime(path, ns=(time.time_ns(), os.stat(path).st_mtime_ns))
-            os.utime(listing)
+        _renew(tree)
     return True
+
+
+def _renew(tree: Path) -> None:
+    """A new environment shares a tree's files, and must not look long unread to a scratch purge."""
+    listing = tree / records.RECORD_FOLDER / "listing"
+    if time.time() - listing.stat().st_mtime <= _RENEWAL_SECONDS:
+        return
+    for entry in records.read_listing(tree):
+        if entry.kind in ("file", "program"):
+            path = f"{tree}/files/{entry.path}"
+            os.utime(path, ns=(time.time_ns(), os.stat(path).st_mtime_ns))
+    os.utime(listing)
 
 
 def _make(context: Context, tree: Wanted, advance: report.Advance) -> None:
     store = context.store
     with store.lock(tree.name):
-        edited = store.path(tree.name).exists()
-        if edited and records.is_whole(store.path(tree.name)):
-            return
+        is_there = store.path(tree.name).exists()
+        if is_there and records.is_whole(store.path(tree.name)):
+            return  # Another process has just made it.
         packed = tree.fetch(advance)
         with store.scratch() as staged:
             workers.in_process(tree.unpack, packed, staged, tree.artifact)
-            if edited:
+            if is_there:
                 report.warn(f"the store's copy of {tree.artifact.filename} was changed; it is unpacked again")
                 store.discard(tree.name)
                 write_atomic(store.path(LAST_EDIT), os.urandom(8).hex().encode(), durable=False)
@@ -81,4 +103,11 @@ def _make(context: Context, tree: Wanted, advance: report.Advance) -> None:
 
 
 def obtain_content(context: Context, content: str) -> bool:
-    return has_content(context.store, content) or bool(context.substitutes and context.substitutes.get_tree(content))
+    """Whether a content tree is in the store, once the caches have been asked for it."""
+    # Not through store.contents, which would bring the archive libraries into every command that names a package.
+    name = TreeKind.CONTENT.named(content)
+    context.store.hold([name])
+    if records.is_whole(context.store.path(name)):
+        return True
+    caches = context.substitutes
+    return caches is not None and caches.get_tree(content)

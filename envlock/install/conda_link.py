@@ -1,29 +1,56 @@
 """Installing a conda package from its tree."""
 
 import hashlib
-import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from envlock.install.conda_tree import PathRule, path_rules, read_facts
+from envlock.install.conda_info import Facts, PathRule, path_rules, read_facts
 from envlock.install.linker import Linker, Placed, Target
 from envlock.install.prefix_rewrite import ENCODINGS, rewritten
 from envlock.lockfile.model import CondaFile
 from envlock.store import records
-from envlock.store.listing import Entry, read_chunks
+from envlock.store.listing import Entry
+
+if sys.platform == "darwin":
+    from envlock.install.codesign import signed
+
+# The lock holds the channel's patched metadata, which outranks the package's own.
+_FIELDS_FROM_LOCK = (
+    "name",
+    "version",
+    "build",
+    "build_number",
+    "subdir",
+    "depends",
+    "constrains",
+    "md5",
+    "sha256",
+    "size",
+    "license",
+)
 
 
 def link_conda(file: CondaFile, url: str, tree: Path, target: Target) -> Placed:
-    files = f"{tree}/files"
-    linker = Linker(target, file.name, files)
+    linker = Linker(target, file.name, f"{tree}/files")
     facts = read_facts(tree)
     listing = records.read_listing(tree)
+    by_path = {rule.path: rule for rule in path_rules(tree / "files", listing)}  # A path may be listed twice.
+    rules = list(by_path.values())
+    _link_files(linker, rules, listing, facts, file.subdir)
+    if facts.noarch_python:
+        rules += [_link_entry_point(linker, text) for text in facts.entry_points]
+    meta = _conda_meta(file, url, linker.source, rules)
+    linker.write(f"conda-meta/{file.name}-{file.version}-{file.build}.json", [meta])
+    return linker.placed()
+
+
+def _link_files(linker: Linker, rules: list[PathRule], listing: list[Entry], facts: Facts, subdir: str) -> None:
+    """Each rule is left saying what was installed, for conda-meta."""
     entries = {entry.path: entry for entry in listing}
-    rules = list({rule.path: rule for rule in path_rules(tree / "files", listing)}.values())
     for rule in rules:
         entry = entries.get(rule.path)
         if facts.noarch_python:
@@ -33,78 +60,60 @@ def link_conda(file: CondaFile, url: str, tree: Path, target: Target) -> Placed:
         elif entry.kind == "link":
             linker.symlink(rule.path, entry.target)
         elif rule.prefix_placeholder:
-            _rewrite(linker, f"{files}/{entry.path}", entry, rule, file.subdir, entry.path in facts.wide)
+            _rewrite(linker, entry, rule, subdir, wide=entry.path in facts.wide)
         elif rule.no_link:
-            linker.write(rule.path, read_chunks(f"{files}/{entry.path}"), entry.kind == "program", entry.mtime)
+            linker.write(rule.path, linker.read(entry), entry.kind == "program", entry.mtime)
         else:
             linker.share(rule.path, entry)
-    for text in facts.entry_points if facts.noarch_python else ():
-        path, content = linker.entry_point(text)
-        digest = hashlib.sha256(content).hexdigest()
-        rules.append(PathRule(path, "unix_python_entry_point", sha256=digest, size_in_bytes=len(content)))
-    linker.write(f"conda-meta/{file.name}-{file.version}-{file.build}.json", [_meta(file, url, files, rules)])
-    return linker.placed()
+
+
+def _link_entry_point(linker: Linker, text: str) -> PathRule:
+    path, content = linker.entry_point(text)
+    digest = hashlib.sha256(content).hexdigest()
+    return PathRule(path, "unix_python_entry_point", sha256=digest, size_in_bytes=len(content))
 
 
 def _noarch_path(path: str, linker: Linker) -> str:
     top, slash, rest = path.partition("/")
     if top == "site-packages":
         return linker.python().site_packages + slash + rest
-    return f"bin{slash}{rest}" if top == "python-scripts" else path
+    if top == "python-scripts":
+        return f"bin{slash}{rest}"
+    return path
 
 
-def _rewrite(linker: Linker, source: str, entry: Entry, rule: PathRule, subdir: str, wide: bool) -> None:
-    if linker.target.only is not None and rule.path not in linker.target.only:
+def _rewrite(linker: Linker, entry: Entry, rule: PathRule, subdir: str, wide: bool) -> None:
+    target = linker.target
+    if target.only is not None and rule.path not in target.only:
         return
-    binary = rule.file_mode == "binary"
-    encodings = () if not binary else ENCODINGS if wide else ENCODINGS[:1]
-    chunks: Iterable[bytes] = rewritten(
-        read_chunks(source), rule.prefix_placeholder or "", linker.target.prefix, encodings
-    )
-    if binary and subdir == "osx-arm64" and sys.platform == "darwin":
-        chunks = _signed(chunks, linker.target.staged)
+    chunks = rewritten(linker.read(entry), rule.prefix_placeholder or "", target.prefix, _encodings(rule, wide))
+    if sys.platform == "darwin" and subdir == "osx-arm64" and rule.file_mode == "binary":
+        chunks = signed(chunks, target.staged)
     digest = hashlib.sha256()
-
-    def hashed() -> Iterator[bytes]:
-        for chunk in chunks:
-            digest.update(chunk)
-            yield chunk
-
     # A later time, so that bytecode of the unchanged text is not taken for this one.
-    linker.write(rule.path, hashed(), entry.kind == "program", entry.mtime + 1)
+    linker.write(rule.path, _passing_through(chunks, digest.update), entry.kind == "program", entry.mtime + 1)
     rule.sha256_in_prefix = digest.hexdigest()
 
 
-def _signed(chunks: Iterable[bytes], folder: str) -> Iterator[bytes]:
-    """Apple's processors refuse code whose signature no longer matches."""
-    import subprocess
-    import tempfile
-
-    with tempfile.NamedTemporaryFile(dir=os.path.dirname(folder)) as scratch:
-        scratch.writelines(chunks)
-        scratch.flush()
-        # It fails on files that are not code, which need no signature.
-        subprocess.run(["/usr/bin/codesign", "--sign", "-", "--force", scratch.name], capture_output=True)
-        yield from read_chunks(scratch.name)
+def _encodings(rule: PathRule, wide: bool) -> Sequence[str]:
+    if rule.file_mode != "binary":
+        return ()
+    return ENCODINGS if wide else ("utf-8",)
 
 
-def _meta(file: CondaFile, url: str, files: str, rules: list[PathRule]) -> bytes:
+def _passing_through(chunks: Iterable[bytes], watch: Callable[[bytes], None]) -> Iterator[bytes]:
+    for chunk in chunks:
+        watch(chunk)
+        yield chunk
+
+
+def _conda_meta(file: CondaFile, url: str, files: str, rules: list[PathRule]) -> bytes:
     with open(f"{files}/info/index.json", "rb") as index:
         record: dict[str, Any] = msgspec.json.decode(index.read())
-    # The lock holds the channel's patched metadata, which outranks the package's own.
-    fields = (
-        "name",
-        "version",
-        "build",
-        "build_number",
-        "subdir",
-        "depends",
-        "constrains",
-        "md5",
-        "sha256",
-        "size",
-    )
-    record |= {key: value for key in (*fields, "license") if (value := getattr(file, key)) is not None}
+    for field in _FIELDS_FROM_LOCK:
+        value = getattr(file, field)
+        if value is not None:
+            record[field] = value
     record |= {
         "fn": file.filename,
         "url": url,

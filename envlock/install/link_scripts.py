@@ -9,33 +9,57 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
+import msgspec
+
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.base.files import is_within, remove
 from envlock.context import Context
-from envlock.install.choose_sandbox import choose_sandbox
+from envlock.install.assemble import Assembly, Part, assemble
+from envlock.install.conda_info import LinkScript
+from envlock.install.linker import Target
 from envlock.install.package_activation import activation_script, package_activation
-from envlock.lockfile.model import CondaFile
+from envlock.install.sandbox_search import strongest_sandbox
+from envlock.install.spec import Realise
 from envlock.sandbox import jail
 from envlock.sandbox.logs import log_tail
-from envlock.store.listing import FIXED_TIME, Entry, differences, read_chunks, walk, write_file
+from envlock.store import records
+from envlock.store.listing import FIXED_TIME, Entry, differences, encode_listing, read_chunks, walk, write_file
 from envlock.store.store import Store
 
-Script = tuple[CondaFile, str]
+_MESSAGE_BYTES = 4000
+_HINT = "it ran with no network and no home; link-scripts = false under [build] in your settings skips all"
 
 
-def run_scripts(context: Context, scripts: Sequence[Script], copy: Path, name: str, prefix: str) -> None:
-    sandbox = choose_sandbox(context, may_fetch=False)
-    if not sandbox.fixes_paths and prefix != str(context.store.path(name)):
+def run_link_scripts(
+    context: Context,
+    name: str,
+    scripts: Sequence[LinkScript],
+    parts: Sequence[Part],
+    target: Target,
+    assembly: Assembly,
+    realise: Realise,
+) -> Assembly:
+    """`assembly` is what `parts` made in `target`, for the environment `name`. Gives it as the scripts leave it."""
+    with context.store.scratch() as copy:
+        copied = assemble(parts, msgspec.structs.replace(target, staged=str(copy), copy=True))
+        sandbox = strongest_sandbox(context, may_fetch=False, realise=realise)
+        _run_all(context.store, sandbox, scripts, copy, name, target.prefix)
+        _show_messages(copy)
+        return _carry_over(copy, _untouched(copy, copied), Path(target.staged), assembly)
+
+
+def _run_all(
+    store: Store, sandbox: jail.Sandbox, scripts: Sequence[LinkScript], copy: Path, name: str, prefix: str
+) -> None:
+    if not sandbox.fixes_paths and prefix != str(store.path(name)):
         raise EnvlockError(f"an environment cannot be shown at {prefix} without bubblewrap")
     _set_writable(copy, True)
-    with nullcontext() if sandbox.fixes_paths else _standing_in(context.store, name, copy):
-        for file, script in scripts:
-            _run(context, sandbox, file, script, copy, prefix)
+    shown_at_prefix = nullcontext() if sandbox.fixes_paths else _standing_in(store, name, copy)
+    with shown_at_prefix:
+        for script in scripts:
+            _run(store, sandbox, script, copy, prefix)
     _set_writable(copy, False)
-    if (messages := copy / ".messages.txt").is_file() and not messages.is_symlink():
-        report.note(next(read_chunks(messages), b"")[:4000].decode(errors="replace").strip())
-        messages.unlink()
 
 
 @contextmanager
@@ -61,34 +85,66 @@ def _set_writable(folder: Path, writable: bool) -> None:
             os.chmod(child, mode | 0o200 if writable else mode & ~0o222)
 
 
-def _run(context: Context, sandbox: jail.Sandbox, file: CondaFile, script: str, copy: Path, prefix: str) -> None:
-    with context.store.scratch() as scratch:
+def _run(store: Store, sandbox: jail.Sandbox, script: LinkScript, copy: Path, prefix: str) -> None:
+    with store.scratch() as scratch, store.scratch() as log:
         scratch.mkdir()
         temporary = "/tmp" if sandbox.fixes_paths else str(scratch)
-        variables = package_activation(copy)[0] | dict.fromkeys(("HOME", "TMPDIR"), temporary)
-        variables |= dict.fromkeys(("PREFIX", "CONDA_PREFIX"), prefix) | {"PATH": f"{prefix}/bin:/usr/bin:/bin"}
-        variables |= {"PKG_NAME": file.name, "PKG_VERSION": file.version, "PKG_BUILDNUM": str(file.build_number)}
-        writable = {prefix: str(copy), temporary: str(scratch)}
-        command = ["/bin/bash", "-c", f'{activation_script(copy, prefix)}exec /bin/bash "$0"', f"{prefix}/{script}"]
-        with context.store.scratch() as log:
-            with log.open("wb") as sink:
-                status = jail.run(sandbox, jail.Jail(prefix, variables, {}, writable, host=True), command, sink)
-            if status:
-                hint = (
-                    "it ran with no network and no home; link-scripts = false under [build] in your settings skips all"
-                )
-                raise EnvlockError(f"the link script of {file.name} failed:\n{log_tail(log)}", hint)
+        confined = jail.Jail(
+            folder=prefix,
+            variables=_variables(script, copy, prefix, temporary),
+            readable={},
+            writable={prefix: str(copy), temporary: str(scratch)},
+            host=True,
+        )
+        shell_text = f'{activation_script(copy, prefix)}exec /bin/bash "$0"'
+        command = ["/bin/bash", "-c", shell_text, f"{prefix}/{script.path}"]
+        with log.open("wb") as sink:
+            status = jail.run(sandbox, confined, command, sink)
+        if status:
+            raise EnvlockError(f"the link script of {script.package.name} failed:\n{log_tail(log)}", _HINT)
 
 
-def carry_over(copy: Path, before: list[Entry], staged: Path, entries: list[Entry], folders: set[str]) -> list[Entry]:
-    """Repeat in `staged` what the scripts did in `copy`, and give the new listing."""
-    listing = {entry.path: entry for entry in entries}
-    untouched = {entry.path for entry in before} - {path for path, _ in differences(str(copy), before, thorough=False)}
+def _variables(script: LinkScript, copy: Path, prefix: str, temporary: str) -> dict[str, str]:
+    return package_activation(copy).variables | {
+        "HOME": temporary,
+        "TMPDIR": temporary,
+        "PREFIX": prefix,
+        "CONDA_PREFIX": prefix,
+        "PATH": f"{prefix}/bin:/usr/bin:/bin",
+        "PKG_NAME": script.package.name,
+        "PKG_VERSION": script.package.version,
+        "PKG_BUILDNUM": str(script.package.build_number),
+    }
+
+
+def _show_messages(copy: Path) -> None:
+    """By conda's custom, scripts speak to the user through this file."""
+    messages = copy / ".messages.txt"
+    if messages.is_file() and not messages.is_symlink():
+        start = next(read_chunks(messages), b"")[:_MESSAGE_BYTES]
+        report.note(start.decode(errors="replace").strip())
+        messages.unlink()
+
+
+def _untouched(copy: Path, copied: Assembly) -> set[str]:
+    before = records.joined(copied.listings)
+    touched = {difference.path for difference in differences(str(copy), before, thorough=False)}
+    return {entry.path for entry in before} - touched
+
+
+def _carry_over(copy: Path, untouched: set[str], staged: Path, assembly: Assembly) -> Assembly:
+    """Repeat in `staged` what the scripts did in `copy`."""
+    listing = {entry.path: entry for entry in records.joined(assembly.listings)}
+    folders = set(assembly.folders)
     for path in listing.keys() - untouched:
         if is_within((staged / path).parent, staged):
             remove(staged / path)
         del listing[path]
-    for path, child in walk(str(copy), keep=lambda path: path not in untouched and not path.startswith(".envlock")):
+
+    def is_new_or_changed(path: str) -> bool:
+        return path not in untouched and not path.startswith(records.RECORD_FOLDER)
+
+    for path, child in walk(str(copy), keep=is_new_or_changed):
         target = staged / path
         if child.is_dir(follow_symlinks=False):
             target.mkdir(exist_ok=True)
@@ -102,4 +158,4 @@ def carry_over(copy: Path, before: list[Entry], staged: Path, entries: list[Entr
         elif child.is_file():
             executable = bool(child.stat().st_mode & 0o100)
             listing[path] = write_file(str(target), path, read_chunks(child), executable, FIXED_TIME)
-    return list(listing.values())
+    return Assembly([encode_listing(list(listing.values()))], folders, assembly.notices)

@@ -2,35 +2,24 @@
 
 import errno
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
 
 from envlock.base.errors import EnvlockError
-from envlock.install.prefix_rewrite import shebang
+from envlock.install.entry_points import parse_entry_point
 from envlock.install.spec import Python
 from envlock.store.listing import FIXED_TIME, Entry, encode_listing, read_chunks, write_file
 
 _NO_HARD_LINK = (errno.EXDEV, errno.EMLINK, errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
-_ENTRY_POINT = re.compile(r"\s*([^/\0=\s][^/\0=]*?)\s*=\s*([\w.]+)\s*:\s*([\w.]+)\s*(\[.*\])?\s*")
-_SCRIPT = """
-# -*- coding: utf-8 -*-
-import sys
-
-from {module} import {first}
-
-if __name__ == '__main__':
-    sys.exit({function}())
-"""
 
 
 class Target(msgspec.Struct, frozen=True):
     staged: str
     prefix: str  # Where the environment will be seen.
     python: Python | None
-    copy: bool = False
+    copy: bool = False  # Make no hard links.
     only: frozenset[str] | None = None  # Set when a package is asked again for the paths that it won.
 
 
@@ -54,7 +43,7 @@ class Linker:
         self._links: dict[str, str] = {}
         self._folders = {""}
         self._with_bytecode: set[str] = set()
-        self._caches_bytecode = bool(target.python and target.python.minor >= "3")
+        self._caches_bytecode = bool(target.python and not target.python.is_python2)
         # Names are looked up from open folders, which spares the kernel most of each path.
         self._top = os.open(target.staged, os.O_RDONLY)
         self._source = os.open(source, os.O_RDONLY)
@@ -65,6 +54,13 @@ class Linker:
             raise EnvlockError(f"{self.package} needs Python", "add python to the dependencies")
         return self.target.python
 
+    def interpreter(self) -> str:
+        """The path that scripts start with."""
+        return f"{self.target.prefix}/{self.python().program}"
+
+    def read(self, entry: Entry) -> Iterator[bytes]:
+        return read_chunks(f"{self.source}/{entry.path}")
+
     def folder(self, path: str) -> None:
         if path in self._folders:
             return
@@ -73,10 +69,11 @@ class Linker:
             os.mkdir(path, dir_fd=self._top)
         except FileExistsError:
             if not os.path.isdir(f"{self.target.staged}/{path}"):
-                raise folder_clash(path, [self.package]) from None
+                raise folder_clash(path, self.package) from None
         self._folders.add(path)
 
     def _claim(self, path: str) -> bool:
+        """Note a path as this package's and make its folder, unless it is to be passed over."""
         if self.target.only is not None and path not in self.target.only:
             return False
         self._paths.append(path)
@@ -90,11 +87,12 @@ class Linker:
         return True
 
     def share(self, path: str, entry: Entry) -> None:
+        """Hard-link a file of the package's tree, or copy it where that cannot be done."""
         if not self._claim(path):
             return
         self._entries.append(entry if path == entry.path else msgspec.structs.replace(entry, path=path))
         if self.target.copy:
-            self._write(path, read_chunks(f"{self.source}/{entry.path}"), entry.kind == "program", entry.mtime)
+            self._copy(path, entry)
             return
         try:
             os.link(entry.path, path, src_dir_fd=self._source, dst_dir_fd=self._top)
@@ -103,7 +101,10 @@ class Linker:
         except OSError as error:
             if error.errno not in _NO_HARD_LINK:
                 raise
-            self._write(path, read_chunks(f"{self.source}/{entry.path}"), entry.kind == "program", entry.mtime)
+            self._copy(path, entry)
+
+    def _copy(self, path: str, entry: Entry) -> None:
+        self._write(path, self.read(entry), entry.kind == "program", entry.mtime)
 
     def write(self, path: str, chunks: Iterable[bytes], executable: bool = False, mtime: int = FIXED_TIME) -> None:
         if self._claim(path):
@@ -121,12 +122,11 @@ class Linker:
 
     def entry_point(self, text: str) -> tuple[str, bytes]:
         """Write the script for `name = module:function`, and give its path and content."""
-        if not (match := _ENTRY_POINT.fullmatch(text)) or match[1] in (".", ".."):
-            raise EnvlockError(f"{self.package} has an invalid entry point: {text!r}")
-        body = _SCRIPT.format(module=match[2], first=match[3].partition(".")[0], function=match[3]).encode()
-        content = shebang(f"{self.target.prefix}/{self.python().program}".encode(), body=body[1:]) + body
-        self.write(f"bin/{match[1]}", [content], executable=True)
-        return f"bin/{match[1]}", content
+        entry_point = parse_entry_point(text, self.package)
+        path = f"bin/{entry_point.name}"
+        content = entry_point.script(self.interpreter())
+        self.write(path, [content], executable=True)
+        return path, content
 
     def placed(self) -> Placed:
         os.close(self._top)
@@ -134,6 +134,6 @@ class Linker:
         return Placed(encode_listing(self._entries), self._paths, self._links, self._folders)
 
 
-def folder_clash(path: str, packages: list[str]) -> EnvlockError:
-    message = f"{path} is a file in one package and a folder in another (one is {packages[0]})"
+def folder_clash(path: str, package: str) -> EnvlockError:
+    message = f"{path} is a file in one package and a folder in another (one is {package})"
     return EnvlockError(message, "they cannot share an environment")

@@ -6,21 +6,34 @@ from pathlib import Path
 
 from envlock.base.files import remove
 from envlock.store import records
-from envlock.store.listing import Entry, differences
+from envlock.store.listing import Change, Entry, differences
 from envlock.store.survey import survey
 
 
 def mend(prefix: Path, staged: Path, entries: list[Entry], folders: set[str]) -> None:
     """Make `prefix` hold `entries`, with files from a fresh `staged` copy. Its folders are left writable."""
-    for path, how in survey(str(prefix), entries, records.is_unlisted):
-        if how == "was added":
+    _remove_additions(prefix, entries)
+    _restore_folders(prefix, folders)
+    _restore_files(prefix, staged, entries)
+
+
+def _remove_additions(prefix: Path, entries: list[Entry]) -> None:
+    for path, change in survey(str(prefix), entries, records.is_unlisted):
+        if change is Change.ADDED:
             _unseal((prefix / path).parent)
             remove(prefix / path)
+
+
+def _restore_folders(prefix: Path, folders: set[str]) -> None:
     for folder in sorted(folders):
-        if not (prefix / folder).is_dir():
-            _unseal((prefix / folder).parent)
-            remove(prefix / folder)
-            (prefix / folder).mkdir()
+        target = prefix / folder
+        if not target.is_dir():
+            _unseal(target.parent)
+            remove(target)
+            target.mkdir()
+
+
+def _restore_files(prefix: Path, staged: Path, entries: list[Entry]) -> None:
     for path, _ in list(differences(str(prefix), entries, thorough=False)):
         target = prefix / path
         _unseal(target.parent)

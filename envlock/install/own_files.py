@@ -45,7 +45,8 @@ def link_own_files(old_pip: bool, target: Target) -> Placed:
     linker = Linker(target, "envlock")
     linker.write("conda-meta/history", [])
     linker.write("conda-meta/frozen", [b'{"message": "This environment is made from envlock.lock."}\n'])
-    if python := target.python:
+    python = target.python
+    if python:
         linker.write(f"{python.stdlib}/EXTERNALLY-MANAGED", [f"[externally-managed]\nError={ADVICE}\n".encode()])
         _pin_prefix(linker, python.site_packages)
         linker.write(f"{python.site_packages}/01_envlock_trace.pth", [_TRACE_HOOK])

@@ -12,26 +12,35 @@ _CODING = re.compile(rb"[ \t\f]*#.*?(coding[:=][ \t]*[-\w.]+)")
 def rewritten(chunks: Iterator[bytes], placeholder: str, prefix: str, encodings: Sequence[str]) -> Iterator[bytes]:
     """`encodings` are those of a binary file's strings; a text file has none."""
     if encodings:
-        for encoding in encodings:
-            chunks = _replaced(chunks, placeholder.encode(encoding), prefix.encode(encoding), "\0".encode(encoding))
-        yield from chunks
-        return
-    old, new = placeholder.encode(), prefix.encode()
+        yield from _rewritten_binary(chunks, placeholder, prefix, encodings)
+    else:
+        yield from _rewritten_text(chunks, placeholder.encode(), prefix.encode())
+
+
+def _rewritten_binary(chunks: Iterator[bytes], old: str, new: str, encodings: Sequence[str]) -> Iterator[bytes]:
+    for encoding in encodings:
+        chunks = _replaced(chunks, old.encode(encoding), new.encode(encoding), terminator="\0".encode(encoding))
+    return chunks
+
+
+def _rewritten_text(chunks: Iterator[bytes], old: bytes, new: bytes) -> Iterator[bytes]:
     first = next(chunks, b"")
     line, newline, rest = first.partition(b"\n")
     if line.startswith(b"#!") and line[2:].lstrip().startswith(old):
-        program, _, arguments = line[2:].strip()[len(old) :].partition(b" ")
+        after_placeholder = line[2:].strip()[len(old) :]
+        program, _, arguments = after_placeholder.partition(b" ")
         yield shebang(new + program, arguments.replace(old, new), rest)
         first = newline + rest
-    yield from _replaced(chain([first], chunks), old, new, b"")
+    yield from _replaced(chain([first], chunks), old, new, terminator=b"")
 
 
 def has_wide_placeholder(chunks: Iterable[bytes], placeholder: str) -> bool:
     """Few files do, and knowing which saves two searches in every environment."""
     marks = [placeholder.encode(encoding) for encoding in ENCODINGS[1:]]
+    overlap = max(map(len, marks))  # A mark may lie across two chunks.
     data = b""
     for chunk in chunks:
-        data = data[-len(marks[-1]) :] + chunk
+        data = data[-overlap:] + chunk
         if any(mark in data for mark in marks):
             return True
     return False
@@ -39,24 +48,32 @@ def has_wide_placeholder(chunks: Iterable[bytes], placeholder: str) -> bool:
 
 def _replaced(chunks: Iterable[bytes], old: bytes, new: bytes, terminator: bytes) -> Iterator[bytes]:
     """With a terminator, the file keeps its size: a string that shrinks is padded at its end."""
-    held = b""
-    owed = 0
     width = len(terminator)
+    shrinkage = len(old) - len(new) if terminator else 0
+    held = b""  # The tail of the last chunk.
+    owed = 0  # The padding that is due where the current string ends.
     for chunk in chunks:
-        data, start, pieces = held + chunk, 0, []
+        data = held + chunk
+        start = 0
+        pieces = []
         while True:
             hit = data.find(old, start)
-            if owed and (end := _find_aligned(data, terminator, start, len(data) if hit < 0 else hit)) >= 0:
-                pieces += [data[start:end], bytes(owed)]
-                start, owed = end, 0
+            if owed:
+                limit = hit if hit >= 0 else len(data)
+                end = _find_aligned(data, terminator, start, limit)
+                if end >= 0:
+                    pieces += [data[start:end], bytes(owed)]
+                    start = end
+                    owed = 0
             if hit < 0:
                 break
             pieces += [data[start:hit], new]
             start = hit + len(old)
-            owed += len(old) - len(new) if width else 0
+            owed += shrinkage
         # The tail may begin a placeholder that the next chunk ends.
         cut = max(start, len(data) - len(old) + 1)
-        cut -= (cut - start) % width if owed else 0
+        if owed:  # The search for the terminator has to go on from a whole character.
+            cut -= (cut - start) % width
         yield b"".join([*pieces, data[start:cut]])
         held = data[cut:]
     yield held + bytes(owed)
@@ -71,14 +88,31 @@ def _find_aligned(data: bytes, terminator: bytes, start: int, end: int) -> int:
 
 def shebang(program: bytes, arguments: bytes = b"", body: bytes = b"") -> bytes:
     """A script's first line, or two lines where the kernel could not take the path."""
-    line = b" ".join(filter(None, [b"#!" + program, arguments]))
+    words = [program, arguments] if arguments else [program]
+    line = b"#!" + b" ".join(words)
     if len(line) <= MAX_SHEBANG and not re.search(rb"\s", program):
         return line
     name = program.rpartition(b"/")[2]
-    if not name.startswith((b"python", b"pypy")) or b"\n" in program:
-        return b"#!/usr/bin/env " + (b"-S %b %b" % (name, arguments) if arguments else name)
-    # To Python the second line is a comment, so a docstring and __future__ imports still come
-    # first. To sh the form feed starts a command, which fails in silence before the exec.
-    words = b" ".join(b"'%b'" % word.replace(b"'", b"'\\''") for word in filter(None, [program, arguments]))
+    if name.startswith((b"python", b"pypy")) and b"\n" not in program:
+        return _through_sh(words, body)
+    if arguments:
+        return b"#!/usr/bin/env -S %b %b" % (name, arguments)
+    return b"#!/usr/bin/env " + name
+
+
+def _through_sh(words: list[bytes], body: bytes) -> bytes:
+    """Two lines that make sh start Python on the script.
+
+    To Python the second is a comment, so a docstring and __future__ imports still come first.
+    To sh the form feed starts a command, which fails in silence before the exec.
+    """
+    command = b" ".join(map(_quoted, words))
+    lines = b'#!/bin/sh\n\f# 2>/dev/null; exec %b "$0" "$@"' % command
     coding = _CODING.match(body)
-    return b'#!/bin/sh\n\f# 2>/dev/null; exec %b "$0" "$@"%b' % (words, b" # " + coding[1] if coding else b"")
+    if coding:  # Python looks for it on the first two lines only.
+        lines += b" # " + coding[1]
+    return lines
+
+
+def _quoted(word: bytes) -> bytes:
+    return b"'" + word.replace(b"'", b"'\\''") + b"'"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from envlock.context import Context
-from envlock.install.check import faults_of
+from envlock.install.check import State, check
 from envlock.install.spec import EnvSpec
 
 
@@ -11,8 +11,8 @@ def realise(context: Context, spec: EnvSpec) -> Path:
     """The environment, checked file by file, and made or mended if need be."""
     context.store.hold([spec.name])
     prefix = context.store.path(spec.name)
-    if faults_of(context, prefix):
+    if check(context, prefix).state is not State.READY:
         from envlock.install.make import make  # A second checkout needs none of its imports.
 
-        make(context, spec)
+        make(context, spec, realise)
     return prefix

@@ -1,6 +1,6 @@
 """Mending what `store verify` finds."""
 
-from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -8,8 +8,10 @@ from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.context import Context
 from envlock.install.make import make
-from envlock.install.spec import Built, EnvSpec
+from envlock.install.realise import realise
+from envlock.install.spec import EnvSpec, read_built
 from envlock.store import records
+from envlock.store.store import ObjectKind
 from envlock.store.verify import find_damage
 
 
@@ -18,15 +20,21 @@ def repair(context: Context, damaged: list[str]) -> dict[str, list[str]]:
     store = context.store
     specs = {}
     for name in damaged:
-        if name.startswith("envs/"):
-            with suppress(records.Unreadable, msgspec.DecodeError):
-                built = msgspec.json.decode(records.read_record(store.path(name)).details, type=Built)
-                specs[name] = msgspec.json.decode(built.spec, type=EnvSpec)
-        if name not in specs:
+        spec = _recorded_spec(store.path(name)) if ObjectKind.ENVIRONMENT.includes(name) else None
+        if spec:
+            specs[name] = spec
+        else:
             store.discard(name)  # It is fetched or made again when it is next needed.
     for name, spec in specs.items():
         try:
-            make(context, spec, replace=True)
+            make(context, spec, realise, replace=True)
         except EnvlockError as error:
             report.warn(f"cannot repair {name}: {error.message}")
     return find_damage(store, damaged)
+
+
+def _recorded_spec(prefix: Path) -> EnvSpec | None:
+    try:
+        return msgspec.json.decode(read_built(prefix).spec, type=EnvSpec)
+    except (records.Unreadable, msgspec.DecodeError):
+        return None

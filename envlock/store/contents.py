@@ -10,7 +10,7 @@ from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
 from envlock.store import records
 from envlock.store.listing import FIXED_TIME, Entry, encode_listing, read_chunks, walk
-from envlock.store.store import Store
+from envlock.store.store import Store, TreeKind
 from envlock.store.unpack import BadArchive, TreeWriter, reading
 
 
@@ -20,7 +20,7 @@ def content_of(entries: Iterable[Entry]) -> str:
 
 
 def tree_name(content: str) -> str:
-    return f"trees/content-{content}"
+    return TreeKind.CONTENT.named(content)
 
 
 def files_of(store: Store, content: str) -> Path:
@@ -46,11 +46,16 @@ def add_tree(
             raise EnvlockError(f"{label} holds other files than its name says")
         if not has_content(store, content):
             records.write_record(staged, [encode_listing(entries)], [], None)
-            with store.lock(tree_name(content)):
-                if not has_content(store, content):
-                    store.discard(tree_name(content))
-                    store.publish(staged, tree_name(content))
+            _publish(store, staged, content)
     return content
+
+
+def _publish(store: Store, staged: Path, content: str) -> None:
+    name = tree_name(content)
+    with store.lock(name):
+        if not has_content(store, content):
+            store.discard(name)  # A damaged copy may be in the way.
+            store.publish(staged, name)
 
 
 def write_folder(writer: TreeWriter, folder: Path, keep: Callable[[str], bool] = bool) -> None:
@@ -75,10 +80,7 @@ def copy_out(source: Path, entries: Iterable[Entry], target: Path, strip: str = 
         name = entry.path.removeprefix(strip)
         parent = name if entry.kind == "folder" else name.rpartition("/")[0]
         if parent not in folders:
-            os.makedirs(f"{target}/{parent}", exist_ok=True)
-            while parent not in folders:
-                folders.add(parent)
-                parent = parent.rpartition("/")[0]
+            _make_folders(target, parent, folders)
         if entry.kind == "link":
             os.symlink(entry.content, f"{target}/{name}")
         elif entry.kind != "folder":
@@ -90,5 +92,13 @@ def copy_out(source: Path, entries: Iterable[Entry], target: Path, strip: str = 
         os.utime(f"{target}/{folder}", (FIXED_TIME, FIXED_TIME))
 
 
+def _make_folders(top: Path, folder: str, made: set[str]) -> None:
+    os.makedirs(f"{top}/{folder}", exist_ok=True)
+    while folder not in made:
+        made.add(folder)
+        folder = folder.rpartition("/")[0]
+
+
 def copy_content(store: Store, content: str, target: Path) -> None:
-    copy_out(files_of(store, content), records.read_listing(store.path(tree_name(content))), target)
+    entries = records.read_listing(store.path(tree_name(content)))
+    copy_out(files_of(store, content), entries, target)

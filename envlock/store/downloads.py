@@ -9,9 +9,10 @@ import msgspec
 
 from envlock.net.transfer import FetchError
 from envlock.store.listing import read_chunks
-from envlock.store.store import Store
+from envlock.store.store import ObjectKind, Store
 
 ALGORITHMS = ("sha256", "sha3_512", "md5")  # The first that an artifact has names it.
+_MANIFEST_ALGORITHMS = ("sha256", "sha3_512")
 
 
 class Artifact(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -29,7 +30,7 @@ class Artifact(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def download(self) -> str:
-        return f"downloads/{self.id}"
+        return ObjectKind.DOWNLOAD.named(self.id)
 
 
 class WrongHash(FetchError):
@@ -46,7 +47,8 @@ def hashes_of(path: Path, algorithms: tuple[str, ...] = ("sha256",)) -> dict[str
 
 def check_hashes(path: Path, artifact: Artifact) -> None:
     for algorithm, found in hashes_of(path, tuple(artifact.hashes)).items():
-        if found != (expected := artifact.hashes[algorithm]):
+        expected = artifact.hashes[algorithm]
+        if found != expected:
             raise WrongHash(
                 f"{artifact.filename} has the wrong {algorithm.replace('_', '-')} hash\n"
                 f"  expected {expected}\n  found    {found}",
@@ -57,13 +59,20 @@ def check_hashes(path: Path, artifact: Artifact) -> None:
 def is_intact(path: Path) -> bool:
     """Whether a download still has the hash in its name."""
     algorithm, _, digest = path.name.partition("-")
-    return algorithm in ALGORITHMS and path.is_file() and hashes_of(path, (algorithm,))[algorithm] == digest
+    if algorithm not in ALGORITHMS or not path.is_file():
+        return False
+    return hashes_of(path, (algorithm,))[algorithm] == digest
+
+
+def make_read_only(path: Path) -> None:
+    path.chmod(path.stat().st_mode & 0o444)
 
 
 def adopt(store: Store, staged: Path, filename: str, urls: tuple[str, ...] = ()) -> Artifact:
+    """Make a download of a staged file, under the hash that it turns out to have."""
     artifact = Artifact(filename, hashes_of(staged), urls, staged.stat().st_size)
     store.hold([artifact.download])
-    staged.chmod(staged.stat().st_mode & 0o444)
+    make_read_only(staged)
     store.publish(staged, artifact.download)
     return artifact
 
@@ -72,14 +81,15 @@ def add_by_hand(store: Store, path: Path) -> dict[str, str]:
     """Keep a file that nothing could fetch again, under each hash that a manifest may know it by."""
     with store.scratch() as staged:
         shutil.copyfile(path, staged)
-        staged.chmod(staged.stat().st_mode & 0o444)
-        hashes = hashes_of(staged, ALGORITHMS[:2])
-        for name in (f"{algorithm}-{digest}" for algorithm, digest in hashes.items()):
-            store.hold([f"downloads/{name}"])
-            keep_for_good(store, [f"downloads/{name}"])
+        make_read_only(staged)
+        hashes = hashes_of(staged, _MANIFEST_ALGORITHMS)
+        for algorithm, digest in hashes.items():
+            name = Artifact(path.name, {algorithm: digest}).download
+            store.hold([name])
+            keep_for_good(store, [name])
             with store.scratch() as twin:
                 os.link(staged, twin)
-                store.publish(twin, f"downloads/{name}")
+                store.publish(twin, name)
     return hashes
 
 
@@ -88,3 +98,8 @@ def keep_for_good(store: Store, names: list[str]) -> None:
     store.path("added").mkdir(exist_ok=True)
     for name in names:
         store.path(f"added/{name.replace('/', '+')}").touch()
+
+
+def kept_for_good(store: Store) -> dict[str, str]:
+    """The objects that `keep_for_good` holds, by the names of their marks."""
+    return {mark: mark.removeprefix("added/").replace("+", "/") for mark in store.objects("added")}

@@ -27,7 +27,9 @@ def _process_space() -> str:
 
 
 def is_alive(folder: Path) -> bool:
-    space, _, process = folder.name.rpartition("+")[0].rpartition("+")
+    """Whether the command that made a lease, or a collector's marker, may still be running."""
+    owner, _, _random = folder.name.rpartition("+")
+    space, _, process = owner.rpartition("+")
     try:
         if space == _process_space() and process.isdecimal():
             with suppress(PermissionError):
@@ -48,12 +50,17 @@ class Lease:
 
     def hold(self, names: Iterable[str]) -> None:
         with self._writing:
-            if new := set(names) - self._held:
-                with (self.folder / "held").open("a") as file:
-                    file.write("".join(f"{name}\n" for name in new))
-                self._held |= new
-                while any(map(self._is_running, self._sweeps.glob("*"))):
-                    time.sleep(0.02)
+            new = set(names) - self._held
+            if not new:
+                return
+            with (self.folder / "held").open("a") as file:
+                file.write("".join(f"{name}\n" for name in new))
+            self._held |= new
+            self._wait_for_collectors()
+
+    def _wait_for_collectors(self) -> None:
+        while any(self._is_running(sweep) for sweep in self._sweeps.glob("*")):
+            time.sleep(0.02)
 
     def _is_running(self, sweep: Path) -> bool:
         with suppress(FileNotFoundError):

@@ -12,7 +12,7 @@ LAST_EDIT = "last-edit"
 def store_folder() -> Path:
     if named := inputs.variable("ENVLOCK_STORE"):
         return Path(inputs.real_path(inputs.expand_user(named)))
-    import platformdirs
+    import platformdirs  # Not needed where variables name both the store and the settings.
 
     with inputs.watching_variables():
         usual = platformdirs.user_data_dir("envlock")

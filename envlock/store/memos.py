@@ -21,9 +21,8 @@ Arguments = TypeVarTuple("Arguments")
 
 def remembered(store: Store, kind: Any, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """`function(*arguments)`. Whatever is bound to the function must not decide its answer, as it is in no key."""
-    encoded = _looked_up(
-        _path(store, function, key_of(arguments)), lambda: msgspec.msgpack.encode(function(*arguments))
-    )
+    path = _path(store, function, key_of(arguments))
+    encoded = _looked_up(path, lambda: msgspec.msgpack.encode(function(*arguments)))
     value: T = msgspec.msgpack.decode(encoded, type=kind)
     return value
 
@@ -36,7 +35,8 @@ def remember(store: Store, value: T, function: Callable[[*Arguments], T], *argum
 
 def asked(store: Store, probe: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """The same for a derived probe, whose arguments and answer are plain values."""
-    return _looked_up(_path(store, probe, fingerprint(arguments).hex()), lambda: probe(*arguments))
+    path = _path(store, probe, fingerprint(arguments).hex())
+    return _looked_up(path, lambda: probe(*arguments))
 
 
 def own_code(store: Store) -> str:
@@ -56,7 +56,8 @@ def _own_code(memos: Path) -> tuple[str, inputs.Record]:
 def _path(store: Store, function: Callable[..., Any], arguments: str) -> Path:
     named = function.func if isinstance(function, partial) else function
     memos = store.path("memos")
-    return memos / key_of(_own_code(memos)[0], named.__module__, named.__qualname__, arguments)
+    code, _ = _own_code(memos)
+    return memos / key_of(code, named.__module__, named.__qualname__, arguments)
 
 
 def _looked_up(path: Path, work: Callable[[], T]) -> T:
@@ -64,7 +65,8 @@ def _looked_up(path: Path, work: Callable[[], T]) -> T:
     if memo and memo.holds():
         inputs.include(memo.record)
     else:
-        with inputs.Recording(memo.record.answers if memo else None) as record:
+        earlier_answers = memo.record.answers if memo else None
+        with inputs.Recording(earlier_answers) as record:
             memo = saved.Saved(str(path), work(), record)
         memo.write()
     value: T = memo.value

@@ -14,7 +14,8 @@ from blake3 import blake3
 
 from envlock.base import host
 from envlock.base.digest import key_of
-from envlock.store.listing import Entry, decode_listing, differences, walk
+from envlock.store.listing import Change, Difference, Entry, decode_listing, differences, walk
+from envlock.store.store import ObjectKind
 
 RECORD_FOLDER = ".envlock"
 
@@ -31,20 +32,30 @@ class Unreadable(Exception):
     """The record or listing is missing or damaged."""
 
 
+def _is_environment(folder: Path) -> bool:
+    return folder.parent.name == ObjectKind.ENVIRONMENT
+
+
 def files_folder(folder: Path) -> Path:
     """An environment is its own top folder; a tree keeps its files apart from its record."""
-    return folder if folder.parent.name == "envs" else folder / "files"
+    return folder if _is_environment(folder) else folder / "files"
 
 
 def write_record(folder: Path, listings: list[bytes], refs: list[str], details: object) -> None:
     """`listings` are encoded lists of entries; for one path, the last entry counts."""
     listing = msgspec.msgpack.encode(listings)
     encoded = msgspec.Raw(msgspec.json.encode(details))
-    record = Record(host.boot(), blake3(listing).hexdigest(), refs, encoded, key_of(refs, bytes(encoded)))
+    record = Record(
+        boot=host.boot(),
+        listing=blake3(listing).hexdigest(),
+        refs=refs,
+        details=encoded,
+        checksum=key_of(refs, bytes(encoded)),
+    )
     (folder / RECORD_FOLDER).mkdir(exist_ok=True)
     (folder / RECORD_FOLDER / "listing").write_bytes(listing)
     (folder / RECORD_FOLDER / "record").write_bytes(msgspec.json.encode(record))
-    if not record.boot:
+    if not record.boot:  # This system cannot tell one boot from the next.
         os.sync()
         mark_settled(folder)
 
@@ -70,8 +81,14 @@ def listing_parts(folder: Path) -> list[bytes]:
 
 
 def joined(listings: list[bytes]) -> list[Entry]:
-    parts = [decode_listing(part) for part in listings]
-    return parts[0] if len(parts) == 1 else list({entry.path: entry for part in parts for entry in part}.values())
+    """One listing from several. For one path, the last entry counts."""
+    if len(listings) == 1:
+        return decode_listing(listings[0])
+    by_path: dict[str, Entry] = {}
+    for listing in listings:
+        for entry in decode_listing(listing):
+            by_path[entry.path] = entry
+    return list(by_path.values())
 
 
 def adopt_record(folder: Path, staged: Path) -> None:
@@ -84,6 +101,7 @@ def adopt_record(folder: Path, staged: Path) -> None:
 
 
 def is_settled(folder: Path) -> bool:
+    """Whether it is known to have reached the disk."""
     return (folder / RECORD_FOLDER / "settled").exists()
 
 
@@ -94,12 +112,15 @@ def mark_settled(folder: Path) -> None:
 
 def is_whole(folder: Path, look_for_edits: bool = True) -> bool:
     try:
-        unproven = read_record(folder).boot != host.boot() and not is_settled(folder)
-        if (unproven or look_for_edits) and any(_differences(folder, read_listing(folder), unproven)):
-            return False
+        may_be_torn = read_record(folder).boot != host.boot() and not is_settled(folder)
+        if not (may_be_torn or look_for_edits):
+            return True
+        entries = read_listing(folder)
     except Unreadable:
         return False
-    if unproven:
+    if any(_differences(folder, entries, thorough=may_be_torn)):
+        return False
+    if may_be_torn:
         mark_settled(folder)
     return True
 
@@ -110,23 +131,26 @@ def damage(folder: Path) -> list[str]:
         entries = read_listing(folder)
     except Unreadable as error:
         return [str(error)]
-    faults = list(_differences(folder, entries, thorough=True))
-    listed = {entry.path for entry in entries}
-    top = files_folder(folder)
-    for path, child in walk(str(top)) if top.is_dir() else ():
-        if not (path in listed or child.is_dir(follow_symlinks=False) or _is_exempt(folder, path)):
-            faults.append(f"{path} was added")
-    return faults
+    found = [*_differences(folder, entries, thorough=True), *_additions(folder, entries)]
+    return [str(difference) for difference in found]
 
 
-def _differences(folder: Path, entries: list[Entry], thorough: bool) -> Iterator[str]:
-    if files_folder(folder) == folder:
+def _differences(folder: Path, entries: list[Entry], thorough: bool) -> Iterator[Difference]:
+    if _is_environment(folder):
         entries = [entry for entry in entries if not _is_bytecode(entry.path)]
-    return map(" ".join, differences(str(files_folder(folder)), entries, thorough))
+    return differences(str(files_folder(folder)), entries, thorough)
 
 
-def _is_exempt(folder: Path, path: str) -> bool:
-    return files_folder(folder) == folder and is_unlisted(path)
+def _additions(folder: Path, entries: list[Entry]) -> Iterator[Difference]:
+    top = files_folder(folder)
+    if not top.is_dir():
+        return
+    listed = {entry.path for entry in entries}
+    for path, child in walk(str(top)):
+        if path in listed or child.is_dir(follow_symlinks=False):
+            continue
+        if not (_is_environment(folder) and is_unlisted(path)):
+            yield Difference(path, Change.ADDED)
 
 
 def is_unlisted(path: str) -> bool:
@@ -136,4 +160,6 @@ def is_unlisted(path: str) -> bool:
 
 def _is_bytecode(path: str) -> bool:
     """What Python writes for itself: in `__pycache__`, or for Python 2 beside the source."""
-    return "__pycache__/" in f"{path}/" or (path.startswith("lib/python2") and path.endswith((".pyc", ".pyo")))
+    if "__pycache__/" in f"{path}/":
+        return True
+    return path.startswith("lib/python2") and path.endswith((".pyc", ".pyo"))

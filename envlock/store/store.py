@@ -9,6 +9,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from enum import StrEnum
 from pathlib import Path
 
 from envlock.base.errors import EnvlockError
@@ -17,8 +18,37 @@ from envlock.base.locks import file_lock
 from envlock.store.leases import Lease
 from envlock.store.location import FORMAT_FOLDER
 
-# An object's name is its path from the store's top: "downloads/sha256-...", "envs/...".
-KINDS = ("envs", "steps", "trees", "downloads")
+
+class ObjectKind(StrEnum):
+    """Each kind has a folder. An object's name is its path from the store's top, such as "downloads/sha256-..."."""
+
+    ENVIRONMENT = "envs"
+    STEP = "steps"
+    TREE = "trees"
+    DOWNLOAD = "downloads"
+
+    def named(self, key: str) -> str:
+        return f"{self}/{key}"
+
+    def includes(self, name: str) -> bool:
+        return name.partition("/")[0] == self
+
+
+class TreeKind(StrEnum):
+    """A package's tree is named for its download, and a content tree for what it holds."""
+
+    CONDA = "conda"
+    WHEEL = "wheel"
+    CONTENT = "content"
+
+    def named(self, key: str) -> str:
+        return ObjectKind.TREE.named(f"{self}-{key}")
+
+    def includes(self, name: str) -> bool:
+        return name.startswith(self.named(""))
+
+
+KINDS = tuple(kind.value for kind in ObjectKind)
 
 
 class Store:
@@ -41,10 +71,10 @@ class Store:
             if self._lease is None:
                 try:
                     self._lease = Lease(self.top / "work")
-                except (PermissionError, NotADirectoryError) as error:
-                    raise ReadOnlyStore(self.folder, error) from None
                 except OSError as error:
-                    raise (ReadOnlyStore(self.folder, error) if error.errno == errno.EROFS else error) from None
+                    if isinstance(error, PermissionError | NotADirectoryError) or error.errno == errno.EROFS:
+                        raise ReadOnlyStore(self.folder, error) from None
+                    raise
             return self._lease
 
     def hold(self, names: Iterable[str]) -> None:
@@ -55,7 +85,7 @@ class Store:
             return
         except OSError as error:
             # What is already here must stay usable on a full disk.
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            if not is_disk_full(error):
                 raise
 
     @contextmanager
@@ -98,6 +128,10 @@ class Store:
         if self._lease:
             self._lease.release()
             self._lease = None
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 class ReadOnlyStore(EnvlockError):

@@ -25,9 +25,14 @@ MAX_DEPTH = 200
 FREE_BYTES = 4 << 30  # Any archive may unpack to this much, and a large one to MAX_RATIO times its size.
 MAX_RATIO = 100
 MAX_HEADER_BYTES = 1 << 20
+_LATEST_TIME = 2**31 - 1
+_LONGEST_LINK = 4096
 
+# By the bytes that a compressed stream starts with.
 _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x28\xb5\x2f\xfd": lambda packed: zstandard.ZstdDecompressor().stream_reader(packed, CHUNK, True),
+    b"\x28\xb5\x2f\xfd": lambda packed: zstandard.ZstdDecompressor().stream_reader(
+        packed, CHUNK, read_across_frames=True
+    ),
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
@@ -45,7 +50,8 @@ class TreeWriter:
     def __init__(self, folder: Path, packed_size: int | None = None) -> None:
         self._top = str(folder)
         self._limit = None if packed_size is None else max(FREE_BYTES, MAX_RATIO * packed_size)
-        self._size = self._count = 0
+        self._size = 0
+        self._count = 0
         self._folders = {""}
         self.entries: dict[str, Entry] = {}
         folder.mkdir(parents=True)
@@ -95,10 +101,18 @@ class TreeWriter:
     def _claim(self, path: str) -> None:
         if path in self.entries or path in self._folders:
             raise BadArchive(f"it holds {path!r} twice, or as both a folder and a file or link")
-        if (parent := path.rpartition("/")[0]) not in self._folders:
+        parent = path.rpartition("/")[0]
+        if parent not in self._folders:
             self.folder(parent)
 
     def finish(self) -> list[Entry]:
+        """Make the links, and give the listing. It names a folder only if that is empty."""
+        self._make_links()
+        filled = {path.rpartition("/")[0] for path in (*self.entries, *self._folders)}
+        empty = [Entry(path, "folder") for path in self._folders - filled]
+        return sorted([*self.entries.values(), *empty], key=lambda entry: entry.path)
+
+    def _make_links(self) -> None:
         links = [entry for entry in self.entries.values() if entry.kind == "link"]
         for entry in links:
             os.symlink(entry.content, f"{self._top}/{entry.path}")
@@ -107,9 +121,6 @@ class TreeWriter:
             suspect = entry.target.startswith("/") or ".." in entry.target
             if suspect and self._leads_out(entry):
                 raise BadArchive(f"the link {entry.path} -> {entry.target} leaves its folder")
-        filled = {path.rpartition("/")[0] for path in (*self.entries, *self._folders)}
-        empty = [Entry(path, "folder") for path in self._folders - filled]
-        return sorted([*self.entries.values(), *empty], key=lambda entry: entry.path)
 
     def _leads_out(self, link: Entry) -> bool:
         direct = os.path.normpath(os.path.join(os.path.dirname(link.path), link.target))
@@ -139,7 +150,9 @@ class _Headers:
     """What tarfile reads for itself. It would load an extended header of any size."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self.seek, self.tell, self._read = stream.seek, stream.tell, stream.read
+        self.seek = stream.seek
+        self.tell = stream.tell
+        self._read = stream.read
         self.allowance = MAX_HEADER_BYTES
 
     def read(self, size: int) -> bytes:
@@ -154,15 +167,21 @@ def tar_members(stream: IO[bytes]) -> Iterator[tarfile.TarInfo]:
     archive: Any = tarfile.TarFile(fileobj=headers, encoding="utf-8")
     while member := archive.next():
         headers.allowance = MAX_HEADER_BYTES
-        archive.members.clear()
+        archive.members.clear()  # tarfile would keep them all.
         yield member
 
 
-def unpack_tar(packed: IO[bytes], writer: TreeWriter, keep: Callable[[str], bool] = bool) -> None:
+def _decompressed(packed: IO[bytes]) -> Any:
     start = packed.read(8)
     packed.seek(0)
-    opener = next((opener for magic, opener in _OPENERS.items() if start.startswith(magic)), None)
-    stream = opener(packed) if opener else packed
+    for magic, opener in _OPENERS.items():
+        if start.startswith(magic):
+            return opener(packed)
+    return packed
+
+
+def unpack_tar(packed: IO[bytes], writer: TreeWriter, keep: Callable[[str], bool] = bool) -> None:
+    stream = _decompressed(packed)
     for member in tar_members(stream):
         path = writer.admit(member.name, member.size)
         if not keep(path):
@@ -170,7 +189,7 @@ def unpack_tar(packed: IO[bytes], writer: TreeWriter, keep: Callable[[str], bool
         if member.isreg() and not member.issparse():
             stream.seek(member.offset_data)
             # Shipped bytecode is valid only for the source's own time.
-            mtime = min(max(int(member.mtime), 0), 2**31 - 1)
+            mtime = min(max(int(member.mtime), 0), _LATEST_TIME)
             writer.file(path, chunks_of(stream, member.size), bool(member.mode & 0o111), mtime)
         elif member.isdir():
             writer.folder(path)
@@ -184,21 +203,25 @@ def unpack_tar(packed: IO[bytes], writer: TreeWriter, keep: Callable[[str], bool
 
 def unpack_zip(packed: Path, writer: TreeWriter, links: bool = True) -> None:
     with zipfile.ZipFile(packed) as archive:
-        for member, path in [(m, writer.admit(m.filename, m.file_size)) for m in archive.infolist()]:
+        members = archive.infolist()
+        # A zip file lists its members up front, so all are checked before any is written.
+        paths = [writer.admit(member.filename, member.file_size) for member in members]
+        for member, path in zip(members, paths, strict=True):
             mode = member.external_attr >> 16
             if member.is_dir():
                 writer.folder(path)
                 continue
             with archive.open(member) as stream:
                 if links and stat.S_ISLNK(mode):
-                    writer.link(path, os.fsdecode(stream.read(4096)))
+                    writer.link(path, os.fsdecode(stream.read(_LONGEST_LINK)))
                 else:
                     writer.file(path, chunks_of(stream, member.file_size), bool(mode & 0o111))
 
 
 def chunks_of(stream: IO[bytes], size: int) -> Iterator[bytes]:
     while size:
-        if not (chunk := stream.read(min(size, CHUNK))):
+        chunk = stream.read(min(size, CHUNK))
+        if not chunk:
             raise EOFError("it ends early")
         size -= len(chunk)
         yield chunk

@@ -5,7 +5,7 @@ from pathlib import Path
 from envlock.base import workers
 from envlock.store import records
 from envlock.store.downloads import is_intact
-from envlock.store.store import KINDS, Store
+from envlock.store.store import KINDS, ObjectKind, Store
 
 
 def find_damage(store: Store, names: list[str] | None = None) -> dict[str, list[str]]:
@@ -20,6 +20,6 @@ def find_damage(store: Store, names: list[str] | None = None) -> dict[str, list[
 def _faults(path: Path) -> list[str]:
     if not path.exists():
         return []
-    if path.parent.name == "downloads":
+    if path.parent.name == ObjectKind.DOWNLOAD:
         return [] if is_intact(path) else ["its content does not have its hash"]
     return records.damage(path)

@@ -1,15 +1,30 @@
 """What gc would remove, in words that a person knows."""
 
+from collections import defaultdict
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 
+from envlock.inputs.selection import EDITABLES
 from envlock.store import records
-from envlock.store.gc.collect import Rules, disk_usage, garbage, only_objects, with_refs
-from envlock.store.store import Store
+from envlock.store.downloads import Artifact
+from envlock.store.gc.collect import Rules, disk_usage, find_garbage, with_refs
+from envlock.store.gc.roots import Roots
+from envlock.store.store import ObjectKind, Store, TreeKind
 
-_KINDS = {"envs": "environment", "steps": "build result", "editables": "editable's build", "trees": "unpacked"}
+_WORDS = {
+    ObjectKind.ENVIRONMENT: "environment",
+    ObjectKind.STEP: "build result",
+    ObjectKind.TREE: "unpacked",
+    ObjectKind.DOWNLOAD: "download",
+    EDITABLES: "editable's build",
+}
+
+
+class _CondaDetails(msgspec.Struct):
+    """The part of a conda tree's record that names its file. A wheel's record is the artifact itself."""
+
+    artifact: Artifact
 
 
 class Removable(msgspec.Struct):
@@ -21,32 +36,43 @@ class Removable(msgspec.Struct):
 
 def removable(store: Store, rules: Rules) -> tuple[list[Removable], int]:
     """The largest first, and the bytes that would be freed in all."""
-    names, roots = garbage(store, rules)
-    objects = only_objects(names)
-    holders: dict[str, set[str]] = {}
-    for root in filter(None, roots.lapsed.values()):
+    garbage = find_garbage(store, rules)
+    holders = _last_holders(store, garbage.roots)
+    filenames = _filenames(store, garbage.objects)
+    rows = []
+    for name in garbage.objects:
+        path = store.path(name)
+        what = f"{_WORDS[path.parent.name]} {filenames.get(name, '')}".strip()
+        # An environment's files are mostly those of its packages, which are counted there.
+        size = disk_usage([path], freed=ObjectKind.ENVIRONMENT.includes(name))
+        rows.append(Removable(name, what, size, sorted(holders[name])))
+    rows.sort(key=lambda row: -row.bytes)
+    return rows, disk_usage(map(store.path, garbage.names), freed=True)
+
+
+def _last_holders(store: Store, roots: Roots) -> defaultdict[str, set[str]]:
+    """For each object, the projects whose lapsed roots held it."""
+    holders: defaultdict[str, set[str]] = defaultdict(set)
+    for root in roots.lapsed.values():
+        if root is None:
+            continue
         for name in with_refs(store, root.objects):
-            holders.setdefault(name, set()).add(str(root.project))
-    filenames = _filenames(store, objects)
-    rows = [
-        Removable(
-            name,
-            f"{_KINDS.get(name.partition('/')[0], 'download')} {filenames.get(name, '')}".strip(),
-            # An environment's files are mostly those of its packages, which are counted there.
-            disk_usage([store.path(name)], freed=name.startswith("envs/")),
-            sorted(holders.get(name, ())),
-        )
-        for name in objects
-    ]
-    return sorted(rows, key=lambda row: -row.bytes), disk_usage(map(store.path, names), freed=True)
+            holders[name].add(str(root.project))
+    return holders
 
 
 def _filenames(store: Store, objects: list[str]) -> dict[str, str]:
     """A package's tree knows its file's name, and its download."""
     found: dict[str, str] = {}
-    for name in (name for name in objects if name.startswith(("trees/conda-", "trees/wheel-"))):
+    for name in objects:
+        is_conda = TreeKind.CONDA.includes(name)
+        if not (is_conda or TreeKind.WHEEL.includes(name)):
+            continue
         with suppress(records.Unreadable):
             record = records.read_record(store.path(name))
-            details: Any = msgspec.json.decode(record.details)
-            found |= dict.fromkeys([name, *record.refs], details.get("artifact", details)["filename"])
+            if is_conda:
+                artifact = msgspec.json.decode(record.details, type=_CondaDetails).artifact
+            else:
+                artifact = msgspec.json.decode(record.details, type=Artifact)
+            found |= dict.fromkeys([name, *record.refs], artifact.filename)
     return found
