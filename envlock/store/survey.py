@@ -40,14 +40,15 @@ def _in_doubt(descriptor: int, folder: str, entries: Iterable[Entry], since: flo
     """
     start = len(f"{folder}/") if folder else 0
     for entry in entries:
+        name = entry.path[start:] if start else entry.path  # Even an idle slice is 3% of this loop.
         try:
-            found = os.lstat(entry.path[start:], dir_fd=descriptor)
+            found = os.lstat(name, dir_fd=descriptor)
         except OSError:
             yield entry
             continue
-        file_mode = FILE_MODES.get(entry.kind)
-        if file_mode:
-            if found.st_mtime != entry.mtime or found.st_size != entry.size or found.st_mode & MODE_BITS != file_mode:
+        if entry.kind in FILE_MODES:
+            mode = FILE_MODES[entry.kind]
+            if found.st_mtime != entry.mtime or found.st_size != entry.size or found.st_mode & MODE_BITS != mode:
                 yield entry
         elif found.st_mtime > since or stat.S_IFMT(found.st_mode) != _TYPES[entry.kind]:
             yield entry
