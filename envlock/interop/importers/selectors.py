@@ -12,7 +12,7 @@ _COMMENT = re.compile(r"\s#\s*\[([^\]]*)\]\s*$")
 
 
 def has_selectors(text: str) -> bool:
-    return "sel(" in text or any(map(_COMMENT.search, text.splitlines()))
+    return "sel(" in text.lower() or any(map(_COMMENT.search, text.splitlines()))
 
 
 def text_for(subdir: str, text: str, path: Path) -> str:
