@@ -13,7 +13,7 @@ from envlock.base.report import Listener, listen
 from envlock.workspace.workspace import Mode, Workspace
 
 if TYPE_CHECKING:
-    from envlock.workspace.build import BuildReport
+    from envlock.workspace.build_report import BuildReport
 
 __all__ = ["EnvlockError", "Listener", "Workspace", "build", "listen", "load", "lock", "realise"]
 

@@ -1,32 +1,29 @@
 """Running a graph of steps: only those that no store or cache has, and side by side."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from graphlib import TopologicalSorter
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from envlock.base import host, workers
-from envlock.build.results import is_confined_enough, result_name, store_result, stored_result
-from envlock.build.step import Step, inputs_of, step_key
+from envlock.build.outcomes import Outcome, Outcomes
+from envlock.build.results import is_confined_enough, log_path, result_name, store_result, stored_result
+from envlock.build.steps.step import Needed, Step, step_key
 from envlock.context import Context
 from envlock.fetch.trees import obtain_content
 from envlock.inputs import carried
+from envlock.sandbox.jail import end_all
 from envlock.store.substitutes import StepResult
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-Status = Literal["built", "stored", "cached"]
-Needed = Mapping[str, StepResult]
+# Runs a step under a key, with a log, and stores its output.
+RunStep = Callable[[Step, str, Needed, Path], StepResult]
 # Runs a step somewhere else and gives its result, or None if it has to run here.
 Elsewhere = Callable[[Step, str, Needed], StepResult | None]
 _MOST_AT_ONCE = 256
-
-
-class Outcome(NamedTuple):
-    result: StepResult
-    status: Status
-    inputs: dict[str, str]
 
 
 class ContentLost(Exception):
@@ -36,61 +33,37 @@ class ContentLost(Exception):
         self.result = result
 
 
-def keyed(context: Context, step: Step, needed: Needed) -> tuple[str, dict[str, str]]:
-    inputs = inputs_of(context, step, {name: result.content for name, result in needed.items()})
-    return step_key(inputs), inputs
-
-
-def in_order(steps: Iterable[Step]) -> list[Step]:
-    """The steps and all that they need, each after its needs."""
-    graph: dict[Step, list[Step]] = {}
-    waiting = list(steps)
-    for step in waiting:
-        if step not in graph:
-            graph[step] = list(step.needs.values())
-            waiting += graph[step]
-    return list(TopologicalSorter(graph).static_order())
+class _NotStarted(Exception):
+    """Another step failed while this one waited for a core."""
 
 
 def obtain(context: Context, results: Iterable[StepResult]) -> None:
+    """Have their files in the store."""
     listed = list(results)
-    for result, found in zip(
-        listed, workers.in_threads(lambda r: obtain_content(context, r.content), listed), strict=True
-    ):
-        if not found:
+    found = workers.in_threads(lambda result: obtain_content(context, result.content), listed)
+    for result, is_here in zip(listed, found, strict=True):
+        if not is_here:
             raise ContentLost(result)
 
 
+def jobs(context: Context) -> int:
+    """How many steps may run here at once."""
+    return context.settings.build.jobs or host.cores()
+
+
 class Builder:
-    """Keys need only the digests of outputs, so files are fetched just for what must run or be delivered."""
+    """Files are fetched just for what must run or be delivered."""
 
-    def __init__(self, context: Context, elsewhere: Elsewhere | None = None) -> None:
-        self.context, self._elsewhere = context, elsewhere
-        self.outcomes: dict[Step, Outcome] = {}
-        self._lost: set[StepResult] = set()
-        self._cores = threading.BoundedSemaphore(context.settings.build.jobs or host.cores())
+    def __init__(self, context: Context, run: RunStep, elsewhere: Elsewhere | None = None) -> None:
+        self.context, self.run, self._elsewhere = context, run, elsewhere
+        self.outcomes = Outcomes(context)
+        self._cores = threading.BoundedSemaphore(jobs(context))
         self._stopped = False
-
-    def needed(self, step: Step) -> dict[str, StepResult]:
-        return {name: self.outcomes[other].result for name, other in step.needs.items()}
 
     def result(self, step: Step) -> StepResult:
         """With its files in the store."""
         self.build([step])
-        return self.outcomes[step].result
-
-    def look_up(self, steps: Iterable[Step], however_confined: bool = False) -> list[Step]:
-        """Take what this store knows, and give the steps that are left."""
-        ordered = in_order(steps)
-        for step in ordered:
-            if step not in self.outcomes and all(other in self.outcomes for other in step.needs.values()):
-                key, inputs = keyed(self.context, step, self.needed(step))
-                result = stored_result(self.context, key)
-                if result is None or result in self._lost:
-                    continue
-                if however_confined or is_confined_enough(self.context, result, self.needed(step).values()):
-                    self.outcomes[step] = Outcome(result, "stored", inputs)
-        return [step for step in ordered if step not in self.outcomes]
+        return self.outcomes.known[step].result
 
     def build(self, steps: Iterable[Step], wanted: Iterable[Step] | None = None) -> None:
         """Afterwards the store has the files of `wanted`, which by default is `steps`."""
@@ -99,95 +72,43 @@ class Builder:
         while True:
             try:
                 # A build with nothing to do starts no thread or process.
-                if waiting := self.look_up(steps):
-                    self._run(waiting)
-                return obtain(self.context, (self.outcomes[step].result for step in wanted))
+                if waiting := self.outcomes.look_up(steps):
+                    self._side_by_side(waiting)
+                obtain(self.context, (self.outcomes.known[step].result for step in wanted))
+                return
             except ContentLost as lost:
-                self._forget(lost.result)
+                self.context.store.discard(result_name(lost.result.key))
+                self.outcomes.forget(lost.result)
 
     def run_again(self, step: Step) -> None:
         """Whatever a store or a cache has for it."""
-        key, _ = keyed(self.context, step, self.needed(step))
-        log = self.context.store.path(f"logs/{key}")
-        with self.context.store.lock(result_name(key)):
-            store_result(self.context.store, self._run_here(step, key, self.needed(step)), log)
-        log.unlink(missing_ok=True)
+        store, key = self.context.store, self.outcomes.key(step)
+        with store.lock(result_name(key)):
+            result = self._run_here(step, key, self.outcomes.needed(step))
+            store_result(store, result, log_path(store, key))
+        log_path(store, key).unlink(missing_ok=True)
 
-    def _forget(self, result: StepResult) -> None:
-        """Built again, it may come out otherwise, so what follows it is keyed afresh."""
-        self._lost.add(result)
-        self.context.store.discard(result_name(result.key))
-        for step in in_order(list(self.outcomes)):
-            if self.outcomes[step].result == result or not all(other in self.outcomes for other in step.needs.values()):
-                del self.outcomes[step]
-
-    def _attempt(self, step: Step, needed: Needed) -> Outcome:
-        context = self.context
-        key, inputs = keyed(context, step, needed)
-        with context.store.lock(result_name(key)):
-            result = stored_result(context, key)
-            if result and is_confined_enough(context, result, needed.values()):
-                return Outcome(result, "stored", inputs)
-            shareable = not (step.gpu or step.host)
-            if (
-                shareable
-                and context.substitutes
-                and (result := context.substitutes.get_result(key))
-                and result not in self._lost
-            ):
-                store_result(context.store, result)
-                return Outcome(result, "cached", inputs)
-            log = context.store.path(f"logs/{key}")
-            context.store.lease()
-            # An output that could not be fetched once would be lost again.
-            elsewhere = None if any(lost.key == key for lost in list(self._lost)) else self._elsewhere
-            result = (elsewhere and elsewhere(step, key, needed)) or self._run_here(step, key, needed)
-            store_result(context.store, result, log)
-            context.store.discard(f"failed/{key}")
-            log.unlink(missing_ok=True)
-        self._lost.discard(result)
-        return Outcome(result, "built", inputs)
-
-    def _run_here(self, step: Step, key: str, needed: Needed) -> StepResult:
-        from concurrent.futures import CancelledError
-
-        from envlock.build import runner
-
-        obtain(self.context, needed.values())
-        with self._cores:
-            if self._stopped:
-                raise CancelledError
-            try:
-                return runner.run(self.context, step, key, needed, self.context.store.path(f"logs/{key}"))
-            except Exception:
-                self._stopped = True
-                raise
-
-    def _run(self, steps: list[Step]) -> None:
-        from concurrent.futures import FIRST_COMPLETED, CancelledError, ThreadPoolExecutor, wait
-
-        from envlock.sandbox.jail import end_all
+    def _side_by_side(self, steps: list[Step]) -> None:
+        from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
         workers.start_processes()
-        sorter = TopologicalSorter({s: [n for n in s.needs.values() if n not in self.outcomes] for s in steps})
-        sorter.prepare()
-        threads = ThreadPoolExecutor(
-            _MOST_AT_ONCE if self._elsewhere else self.context.settings.network.connections + host.cores()
-        )
+        sorter = self._sorter(steps)
+        threads = ThreadPoolExecutor(self._most_threads())
         running: dict[Future[Outcome], Step] = {}
         failures: list[BaseException] = []
         self._stopped = False
         try:
             # After a failure, steps that have begun finish, so that their work is kept.
             while running or (sorter.is_active() and not failures):
-                ready = () if failures else sorter.get_ready()
-                running |= {threads.submit(carried(self._attempt), step, self.needed(step)): step for step in ready}
+                if not failures:
+                    for step in sorter.get_ready():
+                        running[threads.submit(carried(self._attempt), step, self.outcomes.needed(step))] = step
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     step = running.pop(future)
                     if failure := future.exception():
                         failures.append(failure)
                     else:
-                        self.outcomes[step] = future.result()
+                        self.outcomes.known[step] = future.result()
                         sorter.done(step)
         except KeyboardInterrupt:
             self._stopped = True
@@ -196,4 +117,69 @@ class Builder:
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
         if failures:
-            raise min(failures, key=lambda failure: isinstance(failure, CancelledError | ContentLost))
+            raise _most_telling(failures)
+
+    def _sorter(self, steps: list[Step]) -> TopologicalSorter[Step]:
+        sorter: TopologicalSorter[Step] = TopologicalSorter()
+        for step in steps:
+            sorter.add(step, *(need for need in step.needs.values() if need not in self.outcomes.known))
+        sorter.prepare()
+        return sorter
+
+    def _most_threads(self) -> int:
+        if self._elsewhere:
+            return _MOST_AT_ONCE
+        return self.context.settings.network.connections + host.cores()
+
+    def _attempt(self, step: Step, needed: Needed) -> Outcome:
+        inputs = step.inputs(self.context, needed)
+        key = step_key(inputs)
+        with self.context.store.lock(result_name(key)):
+            stored = stored_result(self.context, key)  # Another process may have built it meanwhile.
+            if stored and is_confined_enough(self.context, stored, needed.values()):
+                return Outcome(stored, "stored", inputs)
+            if cached := self._from_cache(step, key):
+                return Outcome(cached, "cached", inputs)
+            return Outcome(self._run_and_store(step, key, needed), "built", inputs)
+
+    def _from_cache(self, step: Step, key: str) -> StepResult | None:
+        if step.depends_on_this_machine or not self.context.substitutes:
+            return None
+        result = self.context.substitutes.get_result(key)
+        if result is None or result in self.outcomes.lost:
+            return None
+        store_result(self.context.store, result)
+        return result
+
+    def _run_and_store(self, step: Step, key: str, needed: Needed) -> StepResult:
+        store = self.context.store
+        store.lease()
+        result = self._run_elsewhere(step, key, needed) or self._run_here(step, key, needed)
+        store_result(store, result, log_path(store, key))
+        store.discard(f"failed/{key}")
+        log_path(store, key).unlink(missing_ok=True)
+        self.outcomes.lost.discard(result)
+        return result
+
+    def _run_elsewhere(self, step: Step, key: str, needed: Needed) -> StepResult | None:
+        # An output that could not be fetched once would be lost again.
+        was_lost = any(lost.key == key for lost in list(self.outcomes.lost))
+        if self._elsewhere is None or was_lost:
+            return None
+        return self._elsewhere(step, key, needed)
+
+    def _run_here(self, step: Step, key: str, needed: Needed) -> StepResult:
+        obtain(self.context, needed.values())
+        with self._cores:
+            if self._stopped:
+                raise _NotStarted
+            try:
+                return self.run(step, key, needed, log_path(self.context.store, key))
+            except Exception:
+                self._stopped = True
+                raise
+
+
+def _most_telling(failures: list[BaseException]) -> BaseException:
+    causes = [failure for failure in failures if not isinstance(failure, _NotStarted | ContentLost)]
+    return (causes or failures)[0]

@@ -1,7 +1,6 @@
 """Running steps on a Dask cluster. The plan stays here; workers pass outputs through a cache."""
 
 import io
-from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -10,10 +9,15 @@ from distributed import Client, KilledWorker
 from envlock.base import host, report
 from envlock.base.errors import EnvlockError
 from envlock.base.settings import CacheTable
-from envlock.build import runner
-from envlock.build.builder import ContentLost, in_order, keyed, obtain
+from envlock.build.builder import ContentLost, obtain
+from envlock.build.environments import runner_for
+from envlock.build.results import log_path
+from envlock.build.runner import StepFailed
 from envlock.build.sharing import manual_sources
-from envlock.build.step import Step
+from envlock.build.steps.backend import TracedStep
+from envlock.build.steps.pack import PackStep
+from envlock.build.steps.sandboxed import SandboxedStep
+from envlock.build.steps.step import Needed, Step, in_order, step_key
 from envlock.cache import layout
 from envlock.cache.backends import Folder, open_backend
 from envlock.cache.reading import Caches
@@ -26,6 +30,7 @@ from envlock.store.contents import add_tree, copy_content, write_folder
 from envlock.store.substitutes import StepResult
 
 Tables = list[tuple[CacheTable, Path]]
+_LONGEST_LOG = 16 << 20
 
 
 class Carried(msgspec.Struct, frozen=True):
@@ -51,48 +56,72 @@ class Carried(msgspec.Struct, frozen=True):
 class Task(msgspec.Struct):
     step: Step
     key: str
-    needed: Mapping[str, StepResult]
+    needed: Needed
     tables: Tables  # The first is the one that outputs pass through.
     secret_urls: list[str]
 
 
-def work(task: Task) -> tuple[StepResult | None, bytes]:
-    """On a worker. Gives the result and its log; or no result, and why it has to run on the caller's machine."""
-    # The caller has asked the user for all that the project needs.
-    with Context(secret_urls=task.secret_urls) as context, context.store.scratch() as log:
+class Done(msgspec.Struct):
+    result: StepResult
+    log: bytes
+
+
+class Declined(msgspec.Struct):
+    """The step has to run on the caller's machine."""
+
+    reason: str
+
+
+def work(task: Task) -> Done | Declined:
+    """On a worker. The caller has asked the user for all that the project needs."""
+    with Context(secret_urls=task.secret_urls) as context:
         context.use_caches(task.tables, lambda: Caches(context, task.tables))
-        try:
-            if keyed(context, task.step, task.needed)[0] != task.key:
-                return None, b"the worker has other toolchains or settings"
-            obtain(context, task.needed.values())
-        except (ContentLost, EnvlockError):
-            return None, b"the worker lacks a toolchain, or cannot get the step's needs from the cache"
-        try:
-            result = runner.run(context, task.step, task.key, task.needed, context.store.path(f"logs/{task.key}"))
-        except runner.StepFailed as error:
-            hint = f"it ran on {host.name()}, whose log is {context.store.path('logs')}/{task.key}"
-            raise EnvlockError(error.message, hint) from None
-        if result.host or result.sandbox == "none":
-            return None, b"the worker is not confined, so its output cannot go into a cache"
-        context.store.path(f"logs/{task.key}").replace(log)
-        try:
-            send(context.store, open_backend(context, *task.tables[0]), Upload(trees={result.content}))
-        except (EnvlockError, OSError):
-            return None, b"the worker cannot push to the cache"
-        with log.open("rb") as file:
-            return result, file.read(16 << 20)
+        return _obstacle(context, task) or _run_and_push(context, task)
+
+
+def _obstacle(context: Context, task: Task) -> Declined | None:
+    try:
+        if step_key(task.step.inputs(context, task.needed)) != task.key:
+            return Declined("the worker has other toolchains or settings")
+        obtain(context, task.needed.values())
+    except (ContentLost, EnvlockError):
+        return Declined("the worker lacks a toolchain, or cannot get the step's needs from the cache")
+    return None
+
+
+def _run_and_push(context: Context, task: Task) -> Done | Declined:
+    log = log_path(context.store, task.key)
+    try:
+        result = runner_for(context).run(task.step, task.key, task.needed, log)
+    except StepFailed as error:
+        raise EnvlockError(error.message, f"it ran on {host.name()}, whose log is {log}") from None
+    if not _may_be_cached(result):
+        return Declined("the worker is not confined, so its output cannot go into a cache")
+    with log.open("rb") as file:
+        logged = file.read(_LONGEST_LOG)
+    log.unlink()
+    try:
+        send(context.store, open_backend(context, *task.tables[0]), Upload(trees={result.content}))
+    except (EnvlockError, OSError):
+        return Declined("the worker cannot push to the cache")
+    return Done(result, logged)
+
+
+def _may_be_cached(result: StepResult) -> bool:
+    return not result.host and result.sandbox != "none"
 
 
 class Cluster:
     def __init__(self, context: Context, address: str, secret_urls: list[str], private: set[Step]) -> None:
         self._context, self._secret_urls, self._private = context, secret_urls, private
-        self._tables = sorted((each for each in context.cache_tables if each[0].url), key=lambda each: not each[0].push)
-        if not self._tables or context.client.offline:
-            raise EnvlockError(
-                "a cluster needs the network, and a cache to pass outputs through", "add a [caches.NAME] table"
-            )
-        self._backend = open_backend(context, *self._tables[0])
-        if isinstance(self._backend, Folder) and not self._tables[0][0].push and not self._backend.path.is_dir():
+        caches = [(table, base) for table, base in context.cache_tables if table.url]
+        if not caches or context.client.offline:
+            message = "a cluster needs the network, and a cache to pass outputs through"
+            raise EnvlockError(message, "add a [caches.NAME] table")
+        self._tables = sorted(caches, key=lambda cache: not cache[0].push)
+        table, base = self._tables[0]
+        self._backend = open_backend(context, table, base)
+        if isinstance(self._backend, Folder) and not table.push and not self._backend.path.is_dir():
             raise EnvlockError(f"there is no folder {self._backend.path} to pass outputs through", "make it")
         try:
             self._client = Client(address, timeout=context.settings.network.timeout, set_as_default=False)  # type: ignore[no-untyped-call]
@@ -103,19 +132,18 @@ class Cluster:
     def close(self) -> None:
         self._client.close()  # type: ignore[no-untyped-call]
 
-    def _stays_here(self, step: Step) -> bool:
-        """Packing is quick, and the rest would put in a cache what must not be there."""
-        return bool(step.packer) or any(
-            each in self._private
-            or each.host
-            or each.gpu
-            or any(build.traced for build in each.toolbox.builds.values())
-            or any(any(manual_sources(s)) for s in each.sources.values())
-            for each in in_order([step])
-        )
+    def _stays_here(self, step: Step, needed: Needed) -> bool:
+        if isinstance(step, PackStep):  # Packing is quick.
+            return True
+        return any(map(self._is_withheld, in_order([step]))) or not all(map(_may_be_cached, needed.values()))
 
-    def __call__(self, step: Step, key: str, needed: Mapping[str, StepResult]) -> StepResult | None:
-        if self._stays_here(step) or any(result.host or result.sandbox == "none" for result in needed.values()):
+    def _is_withheld(self, step: Step) -> bool:
+        """Whether it would put in a cache what must not be there."""
+        has_editable = any(isinstance(build, TracedStep) for build in step.environment.builds.values())
+        return step in self._private or step.depends_on_this_machine or has_editable or bool(manual_sources(step))
+
+    def __call__(self, step: Step, key: str, needed: Needed) -> StepResult | None:
+        if self._stays_here(step, needed):
             return None
         try:
             send(self._context.store, self._backend, Upload(trees={result.content for result in needed.values()}))
@@ -126,22 +154,23 @@ class Cluster:
         task = Task(self._portable(step), key, dict(needed), self._tables, self._secret_urls)
         try:
             # Dask runs a task again if its worker is lost.
-            result, log = self._client.submit(work, task, pure=False).result()
+            answer: Done | Declined = self._client.submit(work, task, pure=False).result()
         except KilledWorker:
             raise EnvlockError(f"{step} lost its worker each time that it ran", "it may need more memory") from None
-        if result is None:
-            report.warn(f"{step} runs on this machine: {log.decode()}")
-        else:
-            self._context.store.path("logs").mkdir(exist_ok=True)
-            self._context.store.path(f"logs/{key}").write_bytes(log)
-        return result
+        if isinstance(answer, Declined):
+            report.warn(f"{step} runs on this machine: {answer.reason}")
+            return None
+        log = log_path(self._context.store, key)
+        log.parent.mkdir(exist_ok=True)
+        log.write_bytes(answer.log)
+        return answer.result
 
     def _portable(self, step: Step) -> Step:
-        toolbox = msgspec.structs.replace(
-            step.toolbox, builds={n: self._portable(s) for n, s in step.toolbox.builds.items()}
-        )
+        assert isinstance(step, SandboxedStep)
+        builds = {name: self._portable(build) for name, build in step.environment.builds.items()}
+        environment = msgspec.structs.replace(step.environment, builds=builds)
         sources = {name: self._carry(source) for name, source in step.sources.items()}
-        return msgspec.structs.replace(step, toolbox=toolbox, sources=sources, needs={})
+        return msgspec.structs.replace(step, environment=environment, sources=sources, needs={})
 
     def _carry(self, source: Source) -> Source:
         if not isinstance(source, ProjectPath | Patched):

@@ -7,6 +7,9 @@ import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
 from envlock.base.errors import EnvlockError
 from envlock.inputs import machine
 from envlock.store.listing import walk
@@ -27,24 +30,27 @@ def patchelf(*arguments: str | Path) -> str:
 
 def run_path_of(path: Path) -> list[str] | None:
     """None for a file that the loader does not link."""
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.elffile import ELFFile
-
     with path.open("rb") as file:
         if file.read(4) != b"\x7fELF":
             return None
         try:
-            tags = [tag for section in ELFFile(file).iter_sections("SHT_DYNAMIC") for tag in section.iter_tags()]  # type: ignore[attr-defined]
+            sections = ELFFile(file).iter_sections("SHT_DYNAMIC")
+            tags = [tag for section in sections for tag in section.iter_tags()]  # type: ignore[attr-defined]
         except ELFError:
             return None
-        texts = [getattr(tag, "rpath", "") or getattr(tag, "runpath", "") for tag in tags]
-    return [part for text in texts for part in text.split(":") if part] if tags else None
+    if not tags:
+        return None
+    texts = [getattr(tag, "rpath", "") or getattr(tag, "runpath", "") for tag in tags]
+    return [part for text in texts for part in text.split(":") if part]
 
 
 def linked_files(folder: Path) -> Iterator[tuple[str, list[str]]]:
     """Each dynamically linked file, with its run path."""
     for name, child in walk(str(folder)):
-        if child.is_file(follow_symlinks=False) and (parts := run_path_of(folder / name)) is not None:
+        if not child.is_file(follow_symlinks=False):
+            continue
+        parts = run_path_of(folder / name)
+        if parts is not None:
             yield name, parts
 
 
@@ -61,10 +67,19 @@ def from_origin(file: str, folder: str) -> str:
 def relativise_run_paths(wheel: Path, prefix: str, site_packages: str) -> None:
     """Point an unpacked wheel at the libraries of whichever environment it goes into."""
     for name, parts in linked_files(wheel):
-        top, _, rest = name.partition("/")
-        scheme, _, inner = rest.partition("/")
-        home = {"scripts": "bin", "data": "."}.get(scheme, site_packages)
-        place = f"{home}/{inner}" if top.endswith(".data") else f"{site_packages}/{name}"
-        wanted = [from_origin(place, p[len(prefix) + 1 :]) if p.startswith(f"{prefix}/") else p for p in parts]
+        installed = _installed_path(name, site_packages)
+        wanted = []
+        for part in parts:
+            is_in_environment = part.startswith(f"{prefix}/")
+            wanted.append(from_origin(installed, part.removeprefix(f"{prefix}/")) if is_in_environment else part)
         if wanted != parts:
             set_run_path(wheel / name, wanted)
+
+
+def _installed_path(member: str, site_packages: str) -> str:
+    top, _, rest = member.partition("/")
+    if not top.endswith(".data"):
+        return f"{site_packages}/{member}"
+    scheme, _, inner = rest.partition("/")
+    home = {"scripts": "bin", "data": "."}.get(scheme, site_packages)
+    return f"{home}/{inner}"

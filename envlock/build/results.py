@@ -1,7 +1,6 @@
 """What the store remembers of a step that has run, here or elsewhere."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -19,6 +18,11 @@ _LEVELS = ("none", "landlock", "bubblewrap")
 
 def result_name(key: str) -> str:
     return f"steps/{key}"
+
+
+def log_path(store: Store, key: str) -> Path:
+    """That of a step which is running, or failed. Once it passes, its result holds the log."""
+    return store.path(f"logs/{key}")
 
 
 def weakest_sandbox(results: Iterable[StepResult]) -> str:
@@ -39,15 +43,21 @@ def is_confined_enough(context: Context, result: StepResult, needed: Iterable[St
 def stored_result(context: Context, key: str) -> StepResult | None:
     """Its content may not be here. What another project took on trust is not taken for this one."""
     context.store.hold([result_name(key)])
-    with suppress(records.Unreadable, msgspec.DecodeError):
-        result = msgspec.json.decode(records.read_record(context.store.path(result_name(key))).details, type=StepResult)
-        if stranger := next(
-            (each for each in (result.signer, *result.rests_on) if each and not context.trusts(each)), None
-        ):
-            report.warn(f"the store has outputs signed by {stranger}; they are not used, as it is not in trusted-keys")
-        elif result.key == key:
-            return result
-    return None
+    try:
+        record = records.read_record(context.store.path(result_name(key)))
+        result = msgspec.json.decode(record.details, type=StepResult)
+    except (records.Unreadable, msgspec.DecodeError):
+        return None
+    for signer in signers_of(result):
+        if not context.trusts(signer):
+            report.warn(f"the store has outputs signed by {signer}; they are not used, as it is not in trusted-keys")
+            return None
+    return result if result.key == key else None
+
+
+def signers_of(result: StepResult) -> list[str]:
+    """All whose word it rests on."""
+    return [signer for signer in (result.signer, *result.rests_on) if signer]
 
 
 def store_result(store: Store, result: StepResult, log: Path | None = None, keeps: Iterable[str] = ()) -> None:

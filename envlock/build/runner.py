@@ -1,25 +1,32 @@
-"""Running one step."""
+"""Running one step, and putting its output in the store."""
 
 import re
-import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NoReturn
+
+from msgspec.structs import replace
 
 from envlock.base import report
 from envlock.base.errors import EnvlockError
-from envlock.build.builder import Builder
-from envlock.build.environments import spec_of
-from envlock.build.results import weakest_sandbox
-from envlock.build.step import Step
-from envlock.build.step_sandbox import StepSandbox, seen_prefix
+from envlock.build.outcomes import Outcomes
+from envlock.build.results import signers_of, weakest_sandbox
+from envlock.build.step_sandbox import FIXED_PREFIX, InPlace, StepSandbox, fixed_prefix
+from envlock.build.steps.backend import TracedStep
+from envlock.build.steps.pack import PackStep
+from envlock.build.steps.sandboxed import SandboxedStep, Shell, WorkFailed
+from envlock.build.steps.step import BuildEnvironment, Needed, Step
 from envlock.context import Context
 from envlock.install.choose_sandbox import choose_sandbox
 from envlock.install.realise import realise
-from envlock.sandbox import jail
+from envlock.install.spec import EnvSpec
 from envlock.sandbox.logs import log_tail
 from envlock.store.contents import add_tree, files_of, write_folder
 from envlock.store.substitutes import StepResult
+
+# What an environment is made of, once its source packages are built, with these outputs installed in it too.
+SpecOf = Callable[[BuildEnvironment, Iterable[StepResult]], EnvSpec]
 
 _WANTS_NETWORK = re.compile(
     r"network is unreachable|name resolution|(could not|couldn't|unable to) (resolve|connect)|failed to connect"
@@ -32,92 +39,111 @@ class StepFailed(EnvlockError):
     pass
 
 
-class Ran(NamedTuple):
-    prefix: Path
-    sandbox: str
-    host: bool
+class _ShellClosed(Exception):
+    def __init__(self, status: int) -> None:
+        self.status = status
 
 
-def run(context: Context, step: Step, key: str, needed: Mapping[str, StepResult], log: Path) -> StepResult:
-    """Make the step's output, and put it in the store as a tree. Its result is not recorded here."""
-    saw_host = any(result.host for result in needed.values())
-    with context.store.scratch() as top:
-        if step.packer:
-            (top / "out").mkdir(parents=True)
-            step.packer.pack(context, step, {name: result.content for name, result in needed.items()}, top / "out")
-            return stored_output(context, step, key, top / "out", weakest_sandbox(needed.values()), saw_host)
-        ran = run_script(context, step, key, needed, top, log)
-        level = "none" if weakest_sandbox(needed.values()) == "none" else ran.sandbox
-        return stored_output(context, step, key, top / "out", level, ran.host or saw_host)
+class Runner:
+    def __init__(self, context: Context, spec_of: SpecOf) -> None:
+        self.context, self.spec_of = context, spec_of
+
+    def run(self, step: Step, key: str, needed: Needed, log: Path) -> StepResult:
+        """The result is not recorded here."""
+        sandbox = weakest_sandbox(needed.values())
+        saw_host = any(result.host for result in needed.values())
+        with self.context.store.scratch() as top:
+            if isinstance(step, PackStep):
+                (top / "out").mkdir(parents=True)
+                step.pack(self, needed, top / "out")
+            else:
+                assert isinstance(step, SandboxedStep)
+                box = self.run_in_sandbox(step, key, needed, top, log)
+                saw_host = saw_host or box.uses_host
+                if sandbox != "none":
+                    sandbox = box.level
+            return self.store_output(step, key, top / "out", sandbox, saw_host)
+
+    def run_in_sandbox(
+        self, step: SandboxedStep, key: str, needed: Needed, top: Path, log: Path, in_place: InPlace | None = None
+    ) -> StepSandbox:
+        box = self._sandbox_for(step, needed, top, in_place)
+        report.note(f"building {step}")
+        if box.uses_host and not step.depends_on_this_machine:
+            report.warn("a step with no bash among its packages sees the host's programs")
+        box.lay_out(self.context)
+        log.parent.mkdir(exist_ok=True)
+        log.write_bytes(b"")
+        try:
+            step.work(Shell(box.folders, partial(box.run_logged, log=log)))
+        except WorkFailed as failure:
+            raise self._failed(step, key, top, log, failure) from None
+        return box
+
+    def store_output(self, step: Step, key: str, out: Path, sandbox: str, saw_host: bool) -> StepResult:
+        content = add_tree(self.context.store, f"the output of {step}", lambda writer: write_folder(writer, out))
+        # A package in its environment is keyed by how it is built, so the trust that it took must be passed on.
+        builds = Outcomes(self.context)
+        builds.look_up(build for build in step.environment.builds.values() if not isinstance(build, TracedStep))
+        signers: set[str] = set()
+        for result in builds.results().values():
+            signers.update(signers_of(result))
+            saw_host = saw_host or result.host
+        return StepResult(key, content, sandbox, saw_host, rests_on=tuple(sorted(signers)))
+
+    def library_prefix(self, environment: BuildEnvironment) -> Path:
+        """Made for the fixed prefix, so that a library which holds its own path is the same on every machine."""
+        spec = self.spec_of(environment, ())
+        link_scripts = spec.link_scripts and choose_sandbox(self.context, may_fetch=True).fixes_paths
+        return realise(self.context, replace(spec, seen_at=FIXED_PREFIX, link_scripts=link_scripts))
+
+    def enter(self, step: SandboxedStep, key: str, needed: Needed) -> int:
+        """Open a shell in the step's sandbox: in what a failed run left, or else on clean sources."""
+        store = self.context.store
+        store.hold([f"failed/{key}"])
+        failed = store.path(f"failed/{key}")
+        with store.scratch() as clean:
+            box = self._sandbox_for(step, needed, failed if failed.exists() else clean)
+            if not failed.exists():
+                box.lay_out(self.context)
+            try:
+                step.work(Shell(box.folders, partial(_open_shell, box)))
+            except _ShellClosed as closed:
+                return closed.status
+            except WorkFailed as failure:
+                raise StepFailed(f"{failure.work} cannot start: {failure.reason}") from None
+        raise AssertionError(f"{step} ran no script")
+
+    def _sandbox_for(
+        self, step: SandboxedStep, needed: Needed, top: Path, in_place: InPlace | None = None
+    ) -> StepSandbox:
+        context = self.context
+        sandbox = choose_sandbox(context, may_fetch=True)
+        spec = self.spec_of(step.environment, step.packages_among(needed))
+        spec = replace(spec, seen_at=fixed_prefix(step, sandbox))
+        needs = {name: files_of(context.store, result.content) for name, result in needed.items()}
+        context.build_environments.add(spec.name)
+        return StepSandbox(step, sandbox, top, realise(context, spec), needs, in_place)
+
+    def _failed(self, step: SandboxedStep, key: str, top: Path, log: Path, failure: WorkFailed) -> StepFailed:
+        """A declared step's folder is kept, for `build --shell`."""
+        if failure.reason:
+            with log.open("a", encoding="utf-8", errors="replace") as sink:
+                sink.write(failure.reason.rstrip("\n") + "\n")
+        tail = log_tail(log)
+        hints = []
+        if _WANTS_NETWORK.search(tail):
+            hints.append("a build has no network: declare what it downloads under [sources]")
+        hints += step.hints_for(tail)
+        if step.is_declared:
+            self.context.store.discard(f"failed/{key}")
+            self.context.store.publish(top, f"failed/{key}")
+            hints.append(f"`envlock build --shell {step.address}` opens a shell where it stopped")
+        hints.append(f"the whole log is {log}")
+        return StepFailed(f"{failure.work} failed:\n{tail}", "\n".join(hints))
 
 
-def run_script(context: Context, step: Step, key: str, needed: Mapping[str, StepResult], top: Path, log: Path) -> Ran:
-    """It leaves its output in `top`/out."""
-    sandbox = choose_sandbox(context, may_fetch=True)
-    workshop = _workshop(context, step, sandbox, top, needed)
-    report.note(f"building {step}")
-    if workshop.uses_host and not (step.host or step.gpu):
-        report.warn("a step with no bash among its packages sees the host's programs")
-    workshop.lay_out(context)
-    _run_scripts(context, step, key, sandbox, workshop, top, log)
-    if step.installs_to:
-        from envlock.build.elf import relativise_run_paths
-
-        relativise_run_paths(workshop.out, workshop.seen_prefix, step.installs_to)
-    return Ran(workshop.prefix, sandbox.level, workshop.uses_host)
-
-
-def stored_output(context: Context, step: Step, key: str, out: Path, sandbox: str, host: bool) -> StepResult:
-    content = add_tree(context.store, f"the output of {step}", lambda writer: write_folder(writer, out))
-    # A package in its environment is keyed by how it is built, so the trust that it took must be passed on.
-    builds = step.toolbox.builds.values()
-    builder = Builder(context)
-    builder.look_up(build for build in builds if not build.traced)
-    upstream = [outcome.result for outcome in builder.outcomes.values()]
-    signers = {signer for result in upstream for signer in (result.signer, *result.rests_on) if signer}
-    host = host or any(result.host for result in upstream)
-    return StepResult(key, content, sandbox, host, rests_on=tuple(sorted(signers)))
-
-
-def _workshop(
-    context: Context, step: Step, sandbox: jail.Sandbox, top: Path, needed: Mapping[str, StepResult]
-) -> StepSandbox:
-    spec = spec_of(context, step.toolbox, [needed[name] for name in step.installs], seen_prefix(step, sandbox))
-    folders = {name: files_of(context.store, result.content) for name, result in needed.items()}
-    context.build_environments.add(spec.name)
-    return StepSandbox(step, sandbox, top, realise(context, spec), folders)
-
-
-def _run_scripts(
-    context: Context, step: Step, key: str, sandbox: jail.Sandbox, workshop: StepSandbox, top: Path, log: Path
-) -> None:
-    log.parent.mkdir(exist_ok=True)
-    with log.open("wb") as sink:
-        for label, script in ((f"building {step}", step.script), (f"the check of {step}", step.check)):
-            if script and jail.run(sandbox, workshop.jail(), workshop.command(script), sink):
-                tail = log_tail(log)
-                hints = ["a build has no network: declare what it downloads under [sources]"] * bool(
-                    _WANTS_NETWORK.search(tail)
-                )
-                if step.traced and "no such file" in tail.lower():
-                    hints.append("a build sees only the files that git tracks or does not ignore")
-                if step.is_declared:
-                    context.store.discard(f"failed/{key}")
-                    context.store.publish(top, f"failed/{key}")
-                    hints.append(f"`envlock build --shell {step.address}` opens a shell where it stopped")
-                raise StepFailed(f"{label} failed:\n{tail}", "\n".join([*hints, f"the whole log is {log}"]))
-
-
-def enter(context: Context, step: Step, key: str, needed: Mapping[str, StepResult]) -> int:
-    """Open a shell in the step's sandbox: in what a failed run left, or else on clean sources."""
-    sandbox = choose_sandbox(context, may_fetch=True)
-    context.store.hold([f"failed/{key}"])
-    with context.store.scratch() as clean:
-        failed = context.store.path(f"failed/{key}")
-        workshop = _workshop(context, step, sandbox, failed if failed.exists() else clean, needed)
-        if not failed.exists():
-            workshop.lay_out(context)
-        report.note('the step\'s script is "$TMPDIR/.script"; nothing made here is kept as its output')
-        confined = workshop.jail()
-        command = sandbox.wrap(confined, workshop.command(None))
-        return subprocess.call(command, cwd="/" if sandbox.fixes_paths else confined.folder, env=confined.variables)
+def _open_shell(box: StepSandbox, script: str) -> NoReturn:
+    """The step gets as far as its first script, and a person takes over."""
+    report.note('the step\'s script is "$TMPDIR/.script"; nothing made here is kept as its output')
+    raise _ShellClosed(box.open_shell(script))

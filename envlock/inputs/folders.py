@@ -8,9 +8,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    Paths = tuple[str, ...]
-    # What a build backend opened, listed and looked for, and whether it started a program that cannot be followed.
-    Trace = tuple[Paths, Paths, Paths, bool]
+Paths = tuple[str, ...]
+# What a build backend opened, listed and looked for, and whether it started a program that cannot be followed.
+# It is a plain tuple because records hold it, and marshal takes no other.
+Trace = tuple[Paths, Paths, Paths, bool]
 
 _PYTHON = (".py", ".pyi")
 

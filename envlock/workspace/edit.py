@@ -72,8 +72,7 @@ def add(
     editable: bool = False,
 ) -> None:
     keys = [*scope_keys(feature, platform), "pypi-dependencies" if pypi else "dependencies"]
-    targets = {name for p, r in workspace.project.requests().items() for name in selectors(p.platform, r.subdir)}
-    if platform and platform not in targets:
+    if platform and platform not in _selectors(workspace.project):
         raise EnvlockError(f"no environment is for {platform}", "add it to platforms first")
     secrets = SecretRemover(workspace.project.text)
     specs = secrets.cleaned(list(specs), is_channel=not pypi)
@@ -84,7 +83,8 @@ def add(
         seen: set[str] = set()
         for spec in specs:
             name, value = pypi_entry(spec, editable) if pypi else conda_entry(spec)
-            if pypi and not (platform or editable or draft.has(keys, name)) and draft.declare(spec, feature):
+            is_plain_requirement = pypi and not (platform or editable or draft.has(keys, name))
+            if is_plain_requirement and draft.declare(spec, feature):  # In pyproject.toml's own tables.
                 continue
             if name.lower() in seen:
                 raise EnvlockError(f"{name} is given twice, and has one entry", "vary it by [feature] or [target]")
@@ -93,6 +93,12 @@ def add(
 
     edit(workspace, change)
     secrets.warn()
+
+
+def _selectors(project: Project) -> set[str]:
+    """All that can follow `target.` in this manifest."""
+    requests = project.requests().items()
+    return {name for target, request in requests for name in selectors(target.platform, request.subdir)}
 
 
 def remove(
@@ -104,16 +110,25 @@ def remove(
 ) -> None:
     """A name is looked for among conda packages, then among PyPI ones; with `pypi`, only there."""
     scope = scope_keys(feature, platform)
-    conda = [[*scope, table] for table in ("dependencies", "host-dependencies", "build-dependencies")]
 
     def change(draft: Draft) -> None:
         for name in dict.fromkeys(names):
-            wheels = [*scope, "pypi-dependencies"]
-            if not pypi and any(draft.has(keys, name) for keys in conda):
-                draft.remove(conda, name)
-            elif not draft.remove_declared(name, feature) or draft.has(wheels, name):
-                if any(draft.has(keys, name) for keys in conda) and not draft.has(wheels, name):
-                    raise EnvlockError(f"{name} is a conda dependency", "leave out --pypi")
-                draft.remove([wheels] if pypi else [*conda, wheels], name)
+            _remove_one(draft, name, scope, feature, pypi)
 
     edit(workspace, change)
+
+
+def _remove_one(draft: Draft, name: str, scope: list[str], feature: str | None, only_pypi: bool) -> None:
+    conda = [[*scope, table] for table in ("dependencies", "host-dependencies", "build-dependencies")]
+    pypi = [*scope, "pypi-dependencies"]
+    is_conda = any(draft.has(keys, name) for keys in conda)
+    if is_conda and not only_pypi:
+        draft.remove(conda, name)
+        return
+    was_declared = draft.remove_declared(name, feature)
+    if draft.has(pypi, name):
+        draft.remove([pypi], name)
+    elif is_conda and not was_declared:
+        raise EnvlockError(f"{name} is a conda dependency", "leave out --pypi")
+    elif not was_declared:
+        draft.remove([pypi] if only_pypi else [*conda, pypi], name)  # It fails, and names those that are there.

@@ -31,11 +31,16 @@ def _package(context: Context, file: CondaFile | PypiFile, root: Path, advance: 
     return source_of(file, root).fetch(context) if file.is_source else []
 
 
+def _source(workspace: Workspace, name: str, advance: report.Advance) -> list[str]:
+    return declared_source(workspace.context, workspace.project, workspace.read_lock(), name).fetch(workspace.context)
+
+
 def packages_of(lock: Lock) -> Iterator[CondaFile | PypiFile]:
     """The lock's files, and bubblewrap's where something must be built."""
     for target, pins in lock.targets.items():
         yield from pins.files()
-        if target.role is not Role.USER and (sandbox := own_bubblewrap(pins.request.subdir)):
+        sandbox = None if target.role is Role.USER else own_bubblewrap(pins.request.subdir)
+        if sandbox:
             yield from sandbox.conda
 
 
@@ -44,9 +49,7 @@ def fetch_all(workspace: Workspace, targets: Iterable[LockTarget], sources: Iter
     context, project, lock = workspace.context, workspace.project, workspace.read_lock()
     files = set(packages_of(lock.only(targets)))
     jobs: list[Fetch] = [partial(_package, context, file, project.root) for file in files]
-    jobs += [
-        lambda advance, name=name: declared_source(context, project, lock, name).fetch(context) for name in sources
-    ]
+    jobs += [partial(_source, workspace, name) for name in sources]
     context.store.lease()
     with report.listener().progress(f"fetching {len(jobs)} files", sum(file.size or 0 for file in files)) as advance:
         found = workers.in_threads(lambda job: job(advance), jobs, context.settings.network.connections)

@@ -2,7 +2,6 @@
 
 import errno
 import os
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,17 +11,14 @@ from envlock import inputs
 from envlock.activate.plan import plan_activation
 from envlock.activate.stamp import STATE_FOLDER, ActivationPlan, write_stamp
 from envlock.activate.state_folder import own_folder
-from envlock.base import workers
-from envlock.base.errors import EnvlockError, did_you_mean, some
+from envlock.base.errors import EnvlockError
 from envlock.base.versions import version_key
-from envlock.context import Context
 from envlock.inputs import machine
 from envlock.install.realise import realise as realise_spec
-from envlock.install.spec import EnvSpec, env_spec, kept_by_build, python_of
+from envlock.install.spec import EnvSpec, env_spec, kept_by_build
 from envlock.lockfile.model import CondaFile, Pins
 from envlock.project.model import LockTarget
 from envlock.project.requirements.conda import spec_name
-from envlock.project.requirements.pypi import project_name
 from envlock.store import records
 from envlock.store.gc.roots import add_root, drop_root, is_link_into_store
 from envlock.store.location import LAST_EDIT
@@ -40,20 +36,25 @@ def realise(workspace: Workspace, target: LockTarget) -> Path:
     spec = _spec(workspace, target, pins)
     prefix = realise_spec(context, spec)
     inputs.digest(context.store.path(LAST_EDIT))
-    with suppress(PermissionError):  # Another user's checkout can still be entered.
-        try:
-            _link_project(workspace, target.environment, spec)
-        except OSError as error:
-            if error.errno != errno.EROFS:
-                raise
+    try:
+        _link_project(workspace, target.environment, spec)
+    except OSError as error:
+        # Another user's checkout, or a read-only one, can still be entered.
+        if not isinstance(error, PermissionError) and error.errno != errno.EROFS:
+            raise
     inputs.link_target(f"{root}/{STATE_FOLDER}/envs/{target.environment}")
+    _record_environment(prefix)
+    return prefix
+
+
+def _record_environment(prefix: Path) -> None:
+    """Read what a stamp must check of it."""
     inputs.exists(prefix / records.RECORD_FOLDER / "record")
     # If a scratch purge took a program or a library, the host's would stand in for it unnoticed.
     for folder in ("bin", "lib"):
         inputs.listing(prefix / folder)
     if not records.is_settled(prefix):
         machine.boot()
-    return prefix
 
 
 def _link_project(workspace: Workspace, environment: str, spec: EnvSpec) -> None:
@@ -64,66 +65,27 @@ def _link_project(workspace: Workspace, environment: str, spec: EnvSpec) -> None
     for link in links.iterdir():
         if link.name not in workspace.project.environments and is_link_into_store(link):
             drop_root(context.store, link)
-    _link_editables(context, spec, root, environment, kept)
+    has_editables = any(wheel.file.kind == "editable" for wheel in spec.wheels)
+    if has_editables or os.path.lexists(f"{root}/{STATE_FOLDER}/linked/{environment}"):
+        from envlock.workspace.product_links import link_editables  # Most environments need none of build/.
 
-
-def _link_editables(context: Context, spec: EnvSpec, root: str, environment: str, kept: list[str]) -> None:
-    editables = [wheel for wheel in spec.wheels if wheel.file.kind == "editable"]
-    if not (editables or os.path.lexists(f"{root}/{STATE_FOLDER}/linked/{environment}")):
-        return
-    from envlock.build.python.editable import binaries_in
-    from envlock.workspace.product_links import link_products
-
-    link_products(context, root, environment, kept)
-    python = python_of(spec.conda)
-    for wheel in editables:
-        # Those that a backend puts in the wheel are as much the editable's own as those that stay beside it.
-        for path in binaries_in(context, wheel.content):
-            inputs.exists(context.store.path(spec.name) / (python.site_packages if python else "") / path)
+        link_editables(context, spec, root, environment, kept)
 
 
 def _spec(workspace: Workspace, target: LockTarget, pins: Pins) -> EnvSpec:
-    context, root = workspace.context, workspace.project.root
-    environment = workspace.project.environments[target.environment]
-    if not environment.outputs and not any(file.is_source for file in pins.pypi):
-        return replace(env_spec(pins, str(root), {}), link_scripts=context.settings.build.link_scripts)
-    from envlock.build.builder import Builder
-    from envlock.build.environments import spec_of
-    from envlock.build.plan import Plan
-    from envlock.build.python.backend import build_environment
+    if workspace.project.environments[target.environment].outputs or any(file.is_source for file in pins.pypi):
+        from envlock.workspace.built_packages import spec_with_built_packages  # Likewise.
 
-    workers.start_processes()
-    plan, builder = Plan(context, workspace.project, workspace.read_lock()), Builder(context)
-    steps = [step for name in environment.outputs for step in plan.outputs_for(name, environment.axes)]
-    builder.build(steps)
-    return spec_of(context, build_environment(context, workspace.read_lock(), target, root), map(builder.result, steps))
-
-
-def rebuild(workspace: Workspace, asked: Sequence[str | None], names: Sequence[str], mode: Mode = "update") -> None:
-    """Build these source packages again for these environments, whatever a store or a cache has."""
-    from envlock.build.environments import backend_results
-    from envlock.build.python.backend import build_environment
-
-    workspace.ensure_lock(mode)
-    context, project = workspace.context, workspace.project
-    targets = [select_target(project, each) for each in asked]
-    builds = [build_environment(context, workspace.read_lock(), target, project.root).builds for target in targets]
-    known = {name for each in builds for name in each}
-    for name in names:
-        if project_name(name) not in known:
-            others = f"those that are: {some(sorted(known))}" if known else "none is in this environment"
-            raise EnvlockError(f"{name} is not a package that is built from source", did_you_mean(name, known, others))
-    workers.start_processes()
-    wanted = set(map(project_name, names))
-    for each in builds:
-        backend_results(context, [step for name, step in each.items() if name in wanted], again=True)
+        return spec_with_built_packages(workspace, target)
+    spec = env_spec(pins, str(workspace.project.root), {})
+    return replace(spec, link_scripts=workspace.context.settings.build.link_scripts)
 
 
 def _check_glibc(target: LockTarget, pins: Pins) -> None:
     here = host_glibc()
     if not here or version_key(here) >= version_key(pins.request.system.get("glibc", "")):
         return
-    from envlock.lockfile.soundness import satisfies
+    from envlock.lockfile.soundness import satisfies  # For py-rattler.
 
     glibc = CondaFile("__glibc", here, "0", "", pins.request.subdir, "")
     for file in pins.conda:
@@ -152,11 +114,22 @@ def prepare(workspace: Workspace, asked: str | None, mode: Mode = "update") -> A
         activation.code = own_code(workspace.context.store)
         obstacle = gpu_obstacle(project.environments[target.environment])
         workspace.record_loaded_files()
-    chosen = [] if asked == target.environment or target.environment == "default" else [f"using {target.environment}"]
     warnings = [f"{target.environment} cannot run GPU code here: {obstacle}"] if obstacle else []
     if record.holds() and _has_stamp_folder(project.root):
-        for name in {asked or "", target.environment, "" if target.environment == "default" else target.environment}:
-            activation.notes = warnings if name == target.environment else chosen + warnings
+        for name in _names_for_stamps(asked, target.environment):
+            activation.notes = _notes(name, target.environment) + warnings
             write_stamp(str(project.path), name, activation, record, checked=mode != "frozen")
-    activation.notes = chosen + warnings
+    activation.notes = _notes(asked, target.environment) + warnings
     return activation
+
+
+def _names_for_stamps(asked: str | None, environment: str) -> set[str]:
+    """Those that are known to lead to the environment. "" is for no name."""
+    names = {asked or "", environment}
+    if environment == "default":
+        names.add("")
+    return names
+
+
+def _notes(asked: str | None, environment: str) -> list[str]:
+    return [] if environment in (asked, "default") else [f"using {environment}"]

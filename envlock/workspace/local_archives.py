@@ -10,6 +10,7 @@ from envlock.lockfile.model import Lock, Pins, PypiFile
 from envlock.net.urls import local_path, location_url
 from envlock.project.builds.source_pins import SourcePin, source_label
 from envlock.project.model import Project
+from envlock.store.downloads import hashes_of
 from envlock.store.memos import remembered
 
 
@@ -32,8 +33,6 @@ def has_local_archives(lock: Lock) -> bool:
 
 
 def _sha256_of(url: str) -> str | None:
-    from envlock.store.downloads import hashes_of
-
     path = local_path(url)
     if path is None or not inputs.is_file(path):
         return None
@@ -52,21 +51,20 @@ def without_rebuilt_files(context: Context, project: Project, lock: Lock) -> Loc
     root, targets = project.root, {}
     for target, pins in lock.targets.items():
         rebuilt = [file for file in _local_files(pins) if _differs(context, root, file.location, file.sha256)]
-        targets[target] = (
-            replace(pins, pypi=tuple(file for file in pins.pypi if file not in rebuilt)) if rebuilt else pins
-        )
+        targets[target] = pins
+        if rebuilt:
+            targets[target] = replace(pins, pypi=tuple(file for file in pins.pypi if file not in rebuilt))
     moved = [name for name, pin in _local_sources(lock).items() if _differs(context, root, pin.url, pin.sha256)]
     return Lock(targets, {name: pin for name, pin in lock.sources.items() if name not in moved})
 
 
 def rebuilt_files(context: Context, project: Project, lock: Lock) -> dict[str, str]:
     kept = without_rebuilt_files(context, project, lock)
-    reasons = {
-        str(target): f"the file {file.location} changed"
-        for target, pins in lock.targets.items()
-        for file in _local_files(pins)
-        if file not in kept.targets[target].pypi
-    }
+    reasons = {}
+    for target, pins in lock.targets.items():
+        for file in _local_files(pins):
+            if file not in kept.targets[target].pypi:
+                reasons[str(target)] = f"the file {file.location} changed"
     for name in sorted(lock.sources.keys() - kept.sources.keys()):
         reasons[source_label(name)] = f"the file {lock.sources[name].url} changed"
     return reasons

@@ -12,6 +12,7 @@ from envlock.build.results import result_name, store_result
 from envlock.cache import packs
 from envlock.cache.writing import Sent, Upload, send
 from envlock.context import Context
+from envlock.project.model import LockTarget, Project
 from envlock.project.roles import Role
 from envlock.store import records
 from envlock.store.downloads import keep_for_good
@@ -36,27 +37,44 @@ def write_pack(workspace: Workspace, pack_file: Path, request: PackRequest, mode
         raise EnvlockError(f"{pack_file} would replace the pack that it builds on", "name another file")
     check_replaceable(pack_file, "a pack", packs.starts_a_pack)
     workspace.ensure_lock(mode)
-    context, project = workspace.context, workspace.project
-    every = project.requests()
-    for platform in request.platforms:
-        if all(target.platform != platform for target in every):
-            raise EnvlockError(f"no environment is for {platform}", f"there are {some({p.platform for p in every})}")
-    names = {select_name(project, name) for name in request.environments} or set(project.environments)
-    sources = not request.environments if request.sources is None else request.sources
-    sources = sources or any(project.environments[name].outputs for name in names)
-    default = [p.platform for p, r in every.items() if r.subdir == host.subdir()] or [p.platform for p in every]
-    wanted = (target for target in every if target.environment in names or (sources and target.role is not Role.USER))
-    targets = [target for target in wanted if target.platform in (request.platforms or default)]
+    targets, with_sources = _selection(workspace.project, request)
     earlier = {name for path in request.without for name in packs.entries_of(path)}
     upload = Upload()
-    upload.add_objects(fetch_all(workspace, targets, shareable_sources(workspace, request.also) if sources else []))
+    sources = shareable_sources(workspace, request.also) if with_sources else []
+    upload.add_objects(fetch_all(workspace, targets, sources))
     if request.outputs or request.key:
         add_results(workspace, upload, workspace.read_lock(), request.key, request.also)
     with replacing(pack_file) as sink:
         writer = packs.PackWriter(sink, earlier)
-        sent = send(context.store, writer, upload, connections=1)
+        sent = send(workspace.context.store, writer, upload, connections=1)
         writer.finish()
     return sent
+
+
+def _selection(project: Project, request: PackRequest) -> tuple[list[LockTarget], bool]:
+    """The targets to pack, and whether sources go with them."""
+    platforms = _platforms(project, request.platforms)
+    names = {select_name(project, name) for name in request.environments} or set(project.environments)
+    with_sources = not request.environments if request.sources is None else request.sources
+    if any(project.environments[name].outputs for name in names):
+        with_sources = True
+    targets = []
+    for target in project.requests():
+        is_wanted = target.environment in names or (with_sources and target.role is not Role.USER)
+        if is_wanted and target.platform in platforms:
+            targets.append(target)
+    return targets, with_sources
+
+
+def _platforms(project: Project, asked: Sequence[str]) -> set[str]:
+    """By default, those that this machine is, or else all."""
+    requests = project.requests()
+    every = {target.platform for target in requests}
+    for platform in asked:
+        if platform not in every:
+            raise EnvlockError(f"no environment is for {platform}", f"there are {some(every)}")
+    here = {target.platform for target, request in requests.items() if request.subdir == host.subdir()}
+    return set(asked) or here or every
 
 
 def unpack_into_store(context: Context, path: Path) -> int:

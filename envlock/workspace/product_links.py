@@ -10,15 +10,27 @@ from envlock.activate.state_folder import own_folder
 from envlock.base import report
 from envlock.base.errors import some
 from envlock.base.files import is_within, symlink_atomic
-from envlock.build.python.editable import products_of
+from envlock.build.python.editable import binaries_in, products_of
 from envlock.context import Context
 from envlock.inputs import saved
 from envlock.inputs.files import file_digest
 from envlock.inputs.selection import EDITABLES, is_product_link
+from envlock.install.spec import EnvSpec, python_of
 
 
-def link_products(context: Context, root: str, environment: str, objects: list[str]) -> None:
+def link_editables(context: Context, spec: EnvSpec, root: str, environment: str, objects: list[str]) -> None:
     """`objects` are those that the environment's builds keep."""
+    _link_products(context, root, environment, objects)
+    python = python_of(spec.conda)
+    site_packages = context.store.path(spec.name) / (python.site_packages if python else "")
+    for wheel in spec.wheels:
+        if wheel.file.kind == "editable":
+            # Those that a backend puts in the wheel are as much the editable's own as those that stay beside it.
+            for path in binaries_in(context, wheel.content):
+                inputs.exists(site_packages / path)
+
+
+def _link_products(context: Context, root: str, environment: str, objects: list[str]) -> None:
     wanted: dict[str, str] = {}
     for name in objects:
         if name.startswith(f"{EDITABLES}/"):

@@ -1,7 +1,8 @@
 """Sending a project's packages, sources and outputs to a cache."""
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from envlock import inputs
@@ -9,19 +10,26 @@ from envlock.base import host, report
 from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.base.settings import CacheTable
 from envlock.base.trust import Untrusted
-from envlock.build.builder import Builder
+from envlock.build.outcomes import Outcomes
 from envlock.build.plan import Plan
-from envlock.build.python.backend import build_environment
-from envlock.build.sharing import reasons_to_withhold, with_builds
-from envlock.build.step import Step
-from envlock.cache.backends import open_backend
+from envlock.build.python.backend_steps import build_environment
+from envlock.build.sharing import Reason, reasons_to_withhold, with_builds
+from envlock.build.steps.step import Step
+from envlock.cache.backends import open_backend, push_to
 from envlock.cache.signing import Signer
 from envlock.cache.writing import Sent, Upload, send
 from envlock.context import Context
-from envlock.lockfile.model import CondaFile, Lock
+from envlock.lockfile.model import CondaFile, Lock, PypiFile
+from envlock.project.builds.source_pins import SourcePin
 from envlock.project.roles import Role
 from envlock.workspace.fetch import packages_of
 from envlock.workspace.workspace import Workspace
+
+_ADVICE = {
+    Reason.KEY: "the signing key is among their sources; keep it outside the project",
+    Reason.HOST: "they saw the host's own files",
+    Reason.UNSIGNED: "they need a signature: give --key, or set signing-key",
+}
 
 
 def cache_named(context: Context, name: str, tables: Mapping[str, CacheTable], root: Path) -> tuple[CacheTable, Path]:
@@ -49,38 +57,44 @@ def shareable_sources(workspace: Workspace, also: Collection[str]) -> list[str]:
 
 def add_results(workspace: Workspace, upload: Upload, lock: Lock, key: Path | None, also: Collection[str]) -> None:
     """Only what this store has. A result from elsewhere keeps its own signature."""
+    context = workspace.context
+    steps, private = _steps_here(workspace, lock)
+    outcomes = Outcomes(context)
+    outcomes.look_up(with_builds(steps), however_confined=True)
+    results = outcomes.results()
+    key = key or context.signing_key
+    signer = Signer(key) if key else None
+    withheld: dict[Reason, list[str]] = {}
+    for step, reasons in reasons_to_withhold(context, results, private, signer.file_digest if signer else None).items():
+        result = results[step]
+        if not result.signer and not signer:
+            reasons = reasons | {Reason.UNSIGNED}
+        standing = [reason for reason in Reason if reason in reasons and reason not in also]
+        if standing:
+            withheld.setdefault(standing[0], []).append(str(step))
+            continue
+        upload.trees.add(result.content)
+        upload.results.append(signer.signed(result) if signer and not result.signer else result)
+    for reason, names in withheld.items():
+        advice = _ADVICE.get(reason, f"--also {reason} takes them")
+        report.note(f"left out: {some(names, 4)}; {advice}")
+
+
+def _steps_here(workspace: Workspace, lock: Lock) -> tuple[list[Step], set[Step]]:
+    """All that this platform can have run, and the private ones among them."""
     context, project = workspace.context, workspace.project
     here = [target for target, pins in lock.targets.items() if pins.request.subdir == host.subdir()]
     steps: list[Step] = []
-    for target in (target for target in here if target.role is Role.USER):
-        steps += build_environment(context, lock, target, project.root).builds.values()
-    private: set[Step] = set()
-    if any(target.environment in project.tooling for target in here):
-        plan = Plan(context, project, workspace.read_lock())
-        private = plan.private_steps()
-        steps += [*plan.steps(), *(step for packing, checks in plan.outputs() for step in (packing, *checks))]
-    builder = Builder(context)
-    builder.look_up(with_builds(steps), however_confined=True)
-    results = {step: outcome.result for step, outcome in builder.outcomes.items()}
-    signer = Signer(path) if (path := key or context.signing_key) else None
-    kept: dict[str, list[str]] = {}
-    for step, reasons in reasons_to_withhold(context, results, private, signer.file_digest if signer else None).items():
-        result = results[step]
-        for reason in sorted(reasons - set(also), key=lambda reason: (reason != "key", reason)) or ["unsigned"] * (
-            not result.signer and not signer
-        ):
-            kept.setdefault(reason, []).append(str(step))
-            break
-        else:
-            upload.trees.add(result.content)
-            upload.results.append(signer.signed(result) if signer and not result.signer else result)
-    advice = {
-        "key": "the signing key is among their sources; keep it outside the project",
-        "host": "they saw the host's own files",
-        "unsigned": "they need a signature: give --key, or set signing-key",
-    }
-    for reason, names in kept.items():
-        report.note(f"left out: {some(names, 4)}; {advice.get(reason, f'--also {reason} takes them')}")
+    for target in here:
+        if target.role is Role.USER:
+            steps += build_environment(context, lock, target, project.root).builds.values()
+    if not any(target.environment in project.tooling for target in here):
+        return steps, set()
+    plan = Plan(context, project, workspace.read_lock())
+    steps += plan.steps()
+    for output in plan.outputs():
+        steps += [output.packing, *output.checks]
+    return steps, plan.private_steps()
 
 
 def push_project(
@@ -91,25 +105,49 @@ def push_project(
     backend = open_backend(context, *cache_named(context, cache, project.manifest.caches, project.root))
     upload = Upload()
     for file in packages_of(lock):
-        if file.sha256 or isinstance(file, CondaFile):
-            upload.downloads.add(f"sha256-{file.sha256}" if file.sha256 else f"md5-{getattr(file, 'md5', '')}")
-        elif file.content:
-            upload.trees.add(file.content)
+        _add_package(upload, file)
     for name in shareable_sources(workspace, also):
-        if pin := lock.sources.get(name):
-            upload.trees.update(filter(None, [pin.content]))
-            upload.downloads.update(f"{algorithm}-{digest}" for algorithm, digest in list(pin.hashes.items())[:1])
+        if name in lock.sources:
+            _add_source(upload, lock.sources[name])
     add_results(workspace, upload, lock, key, also)
     return send(context.store, backend, upload, force)
 
 
-def push_after_build(workspace: Workspace) -> None:
-    """A cache that fails here must not fail the build."""
+def _add_package(upload: Upload, file: CondaFile | PypiFile) -> None:
+    if file.sha256:
+        upload.downloads.add(f"sha256-{file.sha256}")
+    elif isinstance(file, CondaFile):
+        upload.downloads.add(f"md5-{file.md5}")
+    elif file.content:
+        upload.trees.add(file.content)
+
+
+def _add_source(upload: Upload, pin: SourcePin) -> None:
+    if pin.content:
+        upload.trees.add(pin.content)
+    if pin.hashes:
+        algorithm, digest = next(iter(pin.hashes.items()))
+        upload.downloads.add(f"{algorithm}-{digest}")
+
+
+@contextmanager
+def pushing_afterwards(workspace: Workspace) -> Iterator[None]:
+    """Push to the caches that ask for it, once a build has passed. Trust is asked for before the work."""
+    for projects_own in workspace.project.manifest.caches.values():
+        if projects_own.push:
+            workspace.trust.require(push_to(projects_own))
+    yield
     tables = {**workspace.context.settings.caches, **workspace.project.manifest.caches}
-    for name in (name for name, table in tables.items() if table.push):
-        try:
-            report.note(f"pushed {push_project(workspace, name).sent} entries to {name}")
-        except Untrusted:
-            raise
-        except (EnvlockError, OSError) as error:
-            report.warn(f"nothing more was pushed to {name}: {getattr(error, 'message', error)}")
+    for name, table in tables.items():
+        if table.push:
+            _push_or_warn(workspace, name)
+
+
+def _push_or_warn(workspace: Workspace, name: str) -> None:
+    """A cache that fails here must not fail the build."""
+    try:
+        report.note(f"pushed {push_project(workspace, name).sent} entries to {name}")
+    except Untrusted:
+        raise
+    except (EnvlockError, OSError) as error:
+        report.warn(f"nothing more was pushed to {name}: {getattr(error, 'message', error)}")

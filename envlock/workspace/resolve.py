@@ -2,18 +2,24 @@
 
 from collections.abc import Collection
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from envlock.context import Context
-from envlock.lockfile.model import Lock
+from envlock.lockfile.model import Lock, PypiFile
 from envlock.project.model import LockTarget, Project
 from envlock.resolve.conflict_report import Impossible
 from envlock.resolve.relock import relock
-from envlock.resolve.resolver import Resolver, Sources
+from envlock.resolve.resolver import Resolver
+from envlock.sources.declared import pin_sources
+from envlock.sources.git import remote_url, snapshot
+
+if TYPE_CHECKING:
+    from envlock.build.python.source_locks import SourceLocks
 
 
-def _sources(resolver: Resolver) -> Sources:
+def _source_locks(resolver: Resolver) -> "SourceLocks":
     from envlock.build.python.source_locks import SourceLocks  # Most locks hold no source package.
 
     return SourceLocks(resolver)
@@ -22,16 +28,28 @@ def _sources(resolver: Resolver) -> Sources:
 def resolver_for(context: Context, project: Project, update: Collection[str] = ()) -> closing[Resolver]:
     for url in project.secret_urls:
         context.client.credentials.learn_in(url)
-    return closing(Resolver(context, project.root, _sources, update))
+    return closing(Resolver(context, project.root, _source_locks, update))
 
 
 def changed_projects(context: Context, project: Project, lock: Lock, entering: bool = False) -> dict[LockTarget, str]:
+    """The targets that hold a project of the user's whose needs are no longer those that were locked, and why."""
     if not lock.has_local_projects():
         return {}
-    from envlock.build.python import source_locks
-
+    requests = project.requests()
+    reasons = {}
     with resolver_for(context, project) as resolver:
-        return dict(source_locks.changed_projects(resolver, lock, project.requests(), entering))
+        sources = _source_locks(resolver)
+        for target, pins in lock.targets.items():
+            projects = [file for file in pins.pypi if file.is_local]
+            if not projects or target not in requests:
+                continue
+            if requests[target] != pins.request:  # Its projects may be gone, so they are not read.
+                reasons[target] = "its request changed"
+                continue
+            for file in projects:
+                if reason := sources.why_changed(file, target, lock, entering):
+                    reasons[target] = reason
+    return reasons
 
 
 def resolve(context: Context, project: Project, old: Lock, update: Collection[str] | None) -> Lock:
@@ -46,22 +64,18 @@ def resolve(context: Context, project: Project, old: Lock, update: Collection[st
             raise impossible.explained(project) from None
     if not project.sources:
         return Lock(lock.targets)
-    from envlock.sources.declared import pin_sources
-
     return Lock(lock.targets, pin_sources(context, project, old, names))
 
 
 def with_git_contents(context: Context, project: Project, lock: Lock) -> Lock:
     """Other tools pin a git dependency by commit alone. envlock also pins its content."""
     for target, pins in lock.targets.items():
-        if any(file.kind == "git" and not file.content for file in pins.pypi):
-            from envlock.sources.git import remote_url, snapshot
-
-            files = [
-                replace(file, content=snapshot(context, remote_url(file.location, project.root), file.commit)[1])
-                if file.kind == "git" and not file.content
-                else file
-                for file in pins.pypi
-            ]
-            lock.targets[target] = replace(pins, pypi=tuple(files))
+        lock.targets[target] = replace(pins, pypi=tuple(_with_content(context, project, file) for file in pins.pypi))
     return lock
+
+
+def _with_content(context: Context, project: Project, file: PypiFile) -> PypiFile:
+    if file.kind != "git" or file.content:
+        return file
+    _, content = snapshot(context, remote_url(file.location, project.root), file.commit)
+    return replace(file, content=content)

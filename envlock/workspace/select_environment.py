@@ -1,11 +1,14 @@
 """Which environment a name stands for on this machine."""
 
+from collections.abc import Callable
+
 from envlock import inputs
 from envlock.base import host
 from envlock.base.errors import EnvlockError, some
 from envlock.base.versions import version_key
+from envlock.gpu.detect import detect
 from envlock.project.matrix import part
-from envlock.project.model import Environment, LockTarget, Project
+from envlock.project.model import Environment, LockTarget, Project, Request
 from envlock.project.tasks import homes
 
 
@@ -16,22 +19,24 @@ def host_glibc() -> str:
 def platform_here(project: Project, name: str) -> str | None:
     """The first of an environment's platforms that this machine is, or at least has the kind of."""
     requests = project.environments[name].requests
-    own = [platform for platform, request in requests.items() if request.subdir == host.subdir()]
-    fit = [p for p in own if version_key(requests[p].system.get("glibc", "")) <= version_key(host_glibc())] or own
+    fit = [platform for platform, request in requests.items() if request.subdir == host.subdir()]
+    fit = _those_that_fit(fit, requests, "glibc", host_glibc)
     if len(fit) > 1:
-        from envlock.gpu.detect import detect
-
-        fit = [
-            p for p in fit if version_key(requests[p].system.get("cuda", "")) <= version_key(detect().cuda or "")
-        ] or fit
+        fit = _those_that_fit(fit, requests, "cuda", lambda: detect().cuda or "")
     return next(iter(fit), None)
+
+
+def _those_that_fit(
+    platforms: list[str], requests: dict[str, Request], need: str, here: Callable[[], str]
+) -> list[str]:
+    """All of them, if none does."""
+    fit = [name for name in platforms if version_key(requests[name].system.get(need, "")) <= version_key(here())]
+    return fit or platforms
 
 
 def gpu_obstacle(environment: Environment) -> str:
     if not environment.axes.keys() & {"cuda", "rocm"}:
         return ""
-    from envlock.gpu.detect import detect
-
     return detect().obstacle(environment.axes)
 
 
@@ -40,11 +45,7 @@ def select_name(project: Project, asked: str | None) -> str:
     if (asked or "default") in project.environments:
         return asked or "default"
     parts = set(asked.split("-")) if asked else set()
-    cells = [
-        cell
-        for cell in project.environments.values()
-        if cell.axes and parts <= {*cell.axes, *(part(*item) for item in cell.axes.items())}
-    ]
+    cells = [cell for cell in project.environments.values() if cell.axes and parts <= _words_for(cell)]
     if not cells:
         raise project.unknown(asked or "default")
 
@@ -53,6 +54,11 @@ def select_name(project: Project, asked: str | None) -> str:
         return bool(platform_here(project, cell.name)), not gpu_obstacle(cell), *versions
 
     return max(cells, key=merit).name
+
+
+def _words_for(cell: Environment) -> set[str]:
+    """Such as "cuda" and "cu124"."""
+    return {*cell.axes, *(part(axis, value) for axis, value in cell.axes.items())}
 
 
 def select_target(project: Project, asked: str | None) -> LockTarget:

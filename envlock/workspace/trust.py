@@ -52,8 +52,10 @@ def _shown_paths(project: Project) -> Iterator[str | Path]:
         yield from (project.root / path for path in output.license_files)
     folders = (toolchain_path(project, toolchain.path) for toolchain in manifest.toolchains.values())
     yield from filter(inputs.is_folder, folders)
-    for text in {
-        text for request in project.requests().values() for text in (*request.pypi, *request.pypi_rules.overrides)
-    }:
-        if (url := requirement(text).url) and direct(url).kind in ("path", "editable"):
+    texts: set[str] = set()
+    for request in project.requests().values():
+        texts.update(request.pypi, request.pypi_rules.overrides)
+    for text in texts:
+        url = requirement(text).url
+        if url and direct(url).kind in ("path", "editable"):
             yield own_path(project, direct(url).location).path

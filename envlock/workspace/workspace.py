@@ -1,8 +1,8 @@
 """A project together with this machine's store."""
 
 import os
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Literal, Self
@@ -10,13 +10,15 @@ from typing import Literal, Self
 import msgspec
 
 from envlock import inputs
-from envlock.base import report
-from envlock.base.errors import EnvlockError
+from envlock.base.errors import EnvlockError, some
 from envlock.base.files import read_text, remove_leftovers, write_atomic
 from envlock.base.settings import CacheTable, settings_path
 from envlock.base.trust import ProjectTrust
 from envlock.context import Context
+from envlock.lockfile.merge import both_sides
 from envlock.lockfile.model import Lock, Pins
+from envlock.lockfile.read import parse_lock
+from envlock.lockfile.write import lock_text
 from envlock.project.builds.source_pins import SourcePin
 from envlock.project.load import load_project
 from envlock.project.manifest.other_tools import check_other_tools_tables
@@ -65,7 +67,7 @@ class Workspace:
         return self.context.trust
 
     def _open_caches(self) -> Substitutes:
-        from envlock.cache.reading import Caches
+        from envlock.cache.reading import Caches  # For cryptography and httpx.
 
         return Caches(self.context, self.context.cache_tables)
 
@@ -91,8 +93,6 @@ class Workspace:
 
     def read_lock(self) -> Lock:
         """The lock as it is, current or not."""
-        from envlock.lockfile.read import parse_lock
-
         if self.lock_text is None:
             raise EnvlockError(f"there is no lock at {self.project.lock_path}", "run `envlock lock`")
         if self.is_conflicted:
@@ -113,7 +113,7 @@ class Workspace:
         reasons = rebuilt_files(self.context, self.project, self.read_lock())
         if reasons or not self.read_lock().has_local_projects():
             return reasons
-        from envlock.workspace.resolve import changed_projects
+        from envlock.workspace.resolve import changed_projects  # For py-rattler.
 
         changed = changed_projects(self.context, self.project, self.read_lock(), entering)
         return {str(target): reason for target, reason in changed.items()}
@@ -124,7 +124,7 @@ class Workspace:
     def _judge(
         self, text: str | None, requests: list[tuple[LockTarget, Request]], sources: dict[str, SourcePin]
     ) -> _Verdict:
-        from envlock.lockfile.freshness import stale_sources, stale_targets
+        from envlock.lockfile.freshness import stale_sources, stale_targets  # For py-rattler.
 
         _check_specs(self.project)
         lock = self.read_lock()  # That of `text`, parsed once.
@@ -137,9 +137,7 @@ class Workspace:
 
     def check(self, entering: bool = False) -> None:
         if reasons := self.stale(entering):
-            from envlock.lockfile.freshness import describe
-
-            message = f"{self.project.lock_path.name} is stale:\n{describe(reasons)}"
+            message = f"{self.project.lock_path.name} is stale:\n{_by_cause(reasons)}"
             raise EnvlockError(message, "run `envlock lock`")
 
     def lock(self, update: Collection[str] | None = None) -> bool:
@@ -152,56 +150,62 @@ class Workspace:
         return self.adopt(self.project, self.resolve(self.project, update))
 
     def resolve(self, project: Project, update: Collection[str] | None = None) -> Lock:
-        from envlock.workspace.resolve import resolve, with_git_contents
+        from envlock.workspace.resolve import resolve  # For py-rattler.
 
         _check_specs(project)
         check_other_tools_tables(project)
-        if self.is_conflicted:
-            from envlock.lockfile.merge import both_sides
-
-            old = both_sides(self.lock_text or "", project.lock_path)
-        elif self.lock_text is None and project.is_pixis and inputs.exists(project.root / "pixi.lock"):
-            from envlock.interop.pixi_lock import read_pixi_lock
-
-            old = with_git_contents(self.context, project, read_pixi_lock(project.root / "pixi.lock", project))
-            report.note("keeping the pins of pixi.lock")
-        else:
-            old = Lock() if self.lock_text is None else self.read_lock()
+        old = self._lock_to_start_from(project)
         # The lock stands for all that the search read.
         with inputs.Recording(apart=True):
             return resolve(self.context, project, without_rebuilt_files(self.context, project, old), update)
 
-    def adopt(self, project: Project, lock: Lock) -> bool:
-        """Write a lock, and the manifest that it answers if that is new."""
-        from envlock.lockfile.write import lock_text
+    def _lock_to_start_from(self, project: Project) -> Lock:
+        if self.is_conflicted:
+            return both_sides(self.lock_text or "", project.lock_path)
+        if self.lock_text is not None:
+            return self.read_lock()
+        if project.is_pixis and inputs.exists(project.root / "pixi.lock"):
+            from envlock.workspace.pixi_pins import pins_of_pixi_lock  # For PyYAML.
 
+            return pins_of_pixi_lock(self.context, project)
+        return Lock()
+
+    def adopt(self, project: Project, lock: Lock) -> bool:
+        """Write a lock, and the manifest that it answers if that is new. Says whether the lock changed."""
         text = lock_text(lock)
         changed = text != self.lock_text
-        existed = project.path.exists()
         if changed:
             self.trust.require_path(project.lock_path, writes=True)
             remove_leftovers(project.lock_path.parent, project.lock_path.name, seconds=60)
-        remove_leftovers(project.root, project.path.name, seconds=60)
-        edited = project.text != self.project.text or not existed
-        if edited and existed and read_text(project.path) != self.project.text:
-            raise ManifestChanged(f"{project.path} was changed meanwhile, so nothing was written", "run this again")
-        if edited:
-            write_atomic(project.path, project.text.encode())
-        try:
+        with self._manifest_written(project):
             if changed:
                 write_atomic(project.lock_path, text.encode())
-        except OSError:
-            if not existed:
-                project.path.unlink()
-            elif edited:
-                write_atomic(project.path, self.project.text.encode())
-            raise
         self.project = project
         self.reload_lock()
         if self.lock_text == text:
             self._lock = lock
             remember(self.context.store, _Verdict([], _names_local_files(lock)), self._judge, *self._judged())
         return changed
+
+    @contextmanager
+    def _manifest_written(self, project: Project) -> Iterator[None]:
+        """It is put back as it was if the lock cannot follow."""
+        remove_leftovers(project.root, project.path.name, seconds=60)
+        existed = project.path.exists()
+        if existed and project.text == self.project.text:
+            yield
+            return
+        if existed and read_text(project.path) != self.project.text:
+            raise ManifestChanged(f"{project.path} was changed meanwhile, so nothing was written", "run this again")
+        write_atomic(project.path, project.text.encode())
+        try:
+            yield
+        except OSError:
+            if existed:
+                write_atomic(project.path, self.project.text.encode())
+            else:
+                project.path.unlink()
+            raise
 
     def ensure_lock(self, mode: Mode, entering: bool = False) -> None:
         if mode == "update":
@@ -215,6 +219,13 @@ class Workspace:
                 inputs.spoil()
         elif mode == "locked":
             self.check(entering)
+
+
+def _by_cause(reasons: dict[str, str]) -> str:
+    causes: dict[str, list[str]] = {}
+    for label, reason in reasons.items():
+        causes.setdefault(reason, []).append(label)
+    return "\n".join(f"  {some(labels, 3)}: {reason}" for reason, labels in causes.items())
 
 
 def _names_local_files(lock: Lock) -> bool:

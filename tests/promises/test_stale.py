@@ -169,7 +169,7 @@ def test_another_envlock_with_the_same_version_works_things_out_again(project, c
     project.variables["PYTHONPATH"] = str(code.parent)
     project.run("run", "true"), project.run("lock", "--check")
     with (code / "lockfile/freshness.py").open("a") as file:
-        file.write("def stale_sources(asked, lock):\n    return {LockTarget('a', 'b'): 'a new rule'}\n")
+        file.write("def stale_sources(asked, lock):\n    return {'a': 'a new rule'}\n")
     assert "a new rule" in project.fails("run", "--locked", "true")
 
 

@@ -20,6 +20,7 @@ from envlock.gpu.facts import UNBUNDLED
 from envlock.inputs.files import file_digest
 
 _LOADER = re.compile(r"ld-linux|ld64\.so")
+_VERSIONED_RUNTIME = {"libstdc++.so.6", "libgcc_s.so.1", "libz.so.1"}
 _ENVIRONMENT_LIB = "../.."  # From site-packages.
 
 
@@ -37,7 +38,9 @@ class Bundler:
         self._wheel, self._libs, self._no_bundle = wheel, f"{name}.libs", no_bundle
         self._policies = WheelPolicies(libc=Libc.GLIBC, arch=Architecture(machine))
         self._known = sorted((p for p in self._policies if p.name.startswith("manylinux")), key=lambda p: p.priority)
-        self._target = [p for p in self._known if version_key(p.name)[:2] <= version_key(glibc)] or self._known[:1]
+        reachable = [policy for policy in self._known if version_key(policy.name)[:2] <= version_key(glibc)]
+        self._target = reachable[-1] if reachable else self._known[0]
+        self._system_libraries = self._known[-1].whitelist
         self._files = dict(linked_files(wheel))
         self._inside = {os.path.basename(path): path for path in self._files}
         self._carried: dict[str, str] = {}
@@ -54,38 +57,44 @@ class Bundler:
         waiting = list(self._files)
         for path in waiting:
             for library in self._to_carry(path):
-                origin = next((folder / library for folder in search if (folder / library).exists()), None)
-                if origin is None:
-                    hint = "add its package to the step's dependencies, or name it in no-bundle"
-                    raise EnvlockError(f"{path} needs {library}, which is in no step's output or environment", hint)
-                stem, _, rest = library.partition(".")
-                inner = self._carried[library] = f"{self._libs}/{stem}-{file_digest(origin).hex()[:8]}.{rest}"
-                (self._wheel / self._libs).mkdir(exist_ok=True)
-                shutil.copyfile(origin, self._wheel / inner)
-                patchelf("--set-soname", os.path.basename(inner), self._wheel / inner)
-                self._files[inner] = []
-                waiting.append(inner)
+                waiting.append(self._carry(library, _find(library, search, path)))
         for path, old in self._files.items():
             self._relink(path, old)
         return self._tags()
 
+    def _carry(self, library: str, origin: Path) -> str:
+        """Under a name that no other wheel's copy can have. Gives its path in the wheel."""
+        stem, _, rest = library.partition(".")
+        name = f"{stem}-{file_digest(origin).hex()[:8]}.{rest}"
+        path = f"{self._libs}/{name}"
+        (self._wheel / self._libs).mkdir(exist_ok=True)
+        shutil.copyfile(origin, self._wheel / path)
+        patchelf("--set-soname", name, self._wheel / path)
+        self._carried[library] = path
+        self._files[path] = []
+        return path
+
     def _to_carry(self, path: str) -> list[str]:
-        policy = self._target[-1]
-        needed = elf_read_dt_needed(self._wheel / path)
-        self.left_out.update(each for each in needed if self._is_left_out(each) and each not in self._inside)
-        allowed = {version for versions in policy.symbol_versions.values() for version in versions}
+        needed = [library for library in elf_read_dt_needed(self._wheel / path) if library not in self._inside]
+        self.left_out.update(filter(self._is_left_out, needed))
+        too_new = self._too_new_runtime(path)
+        wanted = []
+        for library in needed:
+            if library in self._carried or library in self.left_out:
+                continue
+            if _LOADER.match(library) or library.startswith("libpython"):
+                continue
+            if library not in self._system_libraries or library in too_new or library == "libexpat.so.1":
+                wanted.append(library)
+        return wanted
+
+    def _too_new_runtime(self, path: str) -> set[str]:
+        """The system's libraries of which a file needs a newer version than the target has."""
+        if "libc10.so" in self.left_out:  # torch passes C++ objects across, so both sides must use one C++ library.
+            return set()
+        allowed = {version for versions in self._target.symbol_versions.values() for version in versions}
         too_new = {library for library, version in _symbols(self._wheel / path) if version not in allowed}
-        # torch passes C++ objects across, so both sides must use one C++ library.
-        runtime = (
-            too_new & {"libstdc++.so.6", "libgcc_s.so.1", "libz.so.1"} if "libc10.so" not in self.left_out else set()
-        )
-        return [
-            library
-            for library in needed
-            if (library not in self._known[-1].whitelist or library in runtime or library == "libexpat.so.1")
-            and not (library in self._inside or library in self._carried or library in self.left_out)
-            and not (_LOADER.match(library) or library.startswith("libpython"))
-        ]
+        return too_new & _VERSIONED_RUNTIME
 
     def _relink(self, path: str, old: list[str]) -> None:
         file = self._wheel / path
@@ -106,15 +115,23 @@ class Bundler:
         symbols: dict[str, set[str]] = defaultdict(set)
         system: set[str] = set()
         for path in self._files:
-            system.update(each for each in elf_read_dt_needed(self._wheel / path) if each in self._known[-1].whitelist)
+            system.update(each for each in elf_read_dt_needed(self._wheel / path) if each in self._system_libraries)
             for library, version in _symbols(self._wheel / path):
-                if library in self._known[-1].whitelist or _LOADER.match(library):
+                if library in self._system_libraries or _LOADER.match(library):
                     symbols[library].add(version)
         lowest = self._policies.versioned_symbols_policy(symbols)
         if lowest not in self._known:
             return [lowest.name]
         policy = next(p for p in self._known[self._known.index(lowest) :] if system <= set(p.whitelist))
         return sorted([policy.name, *policy.aliases])
+
+
+def _find(library: str, search: Iterable[Path], needed_by: str) -> Path:
+    for folder in search:
+        if (folder / library).exists():
+            return folder / library
+    hint = "add its package to the step's dependencies, or name it in no-bundle"
+    raise EnvlockError(f"{needed_by} needs {library}, which is in no step's output or environment", hint)
 
 
 def _wheel_homes(library: str) -> list[str]:

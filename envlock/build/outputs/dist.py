@@ -19,7 +19,7 @@ from envlock.base.files import (
 )
 from envlock.build.outputs.dist_indexes import Indexed, write_indexes
 from envlock.build.outputs.packing import CONDA_RECORD, NEEDS_DRIVER
-from envlock.build.step import Step
+from envlock.build.steps.pack import PackStep
 from envlock.inputs.files import file_digest
 from envlock.store import records
 from envlock.store.contents import files_of, tree_name
@@ -50,30 +50,41 @@ class Wanted(msgspec.Struct):
     entry: Entry
 
 
-def deliver(store: Store, dist: Path, packed: list[tuple[Step, StepResult]], others: Collection[str]) -> Ledger:
+def deliver(store: Store, dist: Path, packed: list[tuple[PackStep, StepResult]], others: Collection[str]) -> Ledger:
     """Gives each delivered file by its path in `dist`. Of what was delivered before, only the `others` outputs stay."""
     with store.lock(f"dist/{key_of(bytes(dist))}"):
-        old, wanted = _read_ledger(dist), _wanted(store, packed)
+        old = _read_ledger(dist)
+        wanted = _wanted(store, packed)
         fresh = {path: old[path] for path, each in wanted.items() if _is_as_delivered(dist / path, old.get(path), each)}
-        kept = {path: each for path, each in old.items() if each.output in others and (dist / path).exists()}
-        kept = {path: each for path, each in kept.items() if path not in wanted}
+        kept = _of_other_outputs(dist, old, others, wanted)
         is_indexed = not wanted or os.path.lexists(dist / "noarch/repodata.json")
         if kept | fresh == old and fresh.keys() == wanted.keys() and is_indexed:
             return fresh
-        stale = [path for path in old.keys() - kept.keys() - wanted.keys() if _is_ours(dist, path, old[path])]
-        planned = {path: _planned(dist, path, old, wanted[path], stale) for path in wanted.keys() - fresh.keys()}
-        # Written first, so that what a killed build leaves is known as envlock's own.
-        _write_ledger(dist, old | planned)
-        for path in stale:
-            (dist / path).unlink()
-            remove_empty_folders(dist, path)
-        new = {path: fresh.get(path) or _copy(dist / path, wanted[path], planned[path]) for path in wanted}
-        for parent, _, _ in os.walk(dist):
-            remove_leftovers(Path(parent))
+        new = _replace_files(dist, old, wanted, fresh, kept)
         files = {path: Indexed(each.sha256, each.record) for path, each in (kept | new).items()}
         write_indexes(dist, files, old.keys())
         _write_ledger(dist, kept | new)
         return new
+
+
+def _of_other_outputs(dist: Path, old: Ledger, others: Collection[str], wanted: dict[str, Wanted]) -> Ledger:
+    theirs = {path: each for path, each in old.items() if each.output in others and path not in wanted}
+    return {path: each for path, each in theirs.items() if (dist / path).exists()}
+
+
+def _replace_files(dist: Path, old: Ledger, wanted: dict[str, Wanted], fresh: Ledger, kept: Ledger) -> Ledger:
+    """`fresh` are the wanted files that are there already."""
+    stale = [path for path in old.keys() - kept.keys() - wanted.keys() if _is_ours(dist, path, old[path])]
+    planned = {path: _planned(dist, path, old, wanted[path], stale) for path in wanted.keys() - fresh.keys()}
+    # Written first, so that what a killed build leaves is known as envlock's own.
+    _write_ledger(dist, old | planned)
+    for path in stale:
+        (dist / path).unlink()
+        remove_empty_folders(dist, path)
+    new = {path: fresh.get(path) or _copy(dist / path, wanted[path], planned[path]) for path in wanted}
+    for parent, _, _ in os.walk(dist):
+        remove_leftovers(Path(parent))
+    return new
 
 
 def _read_ledger(dist: Path) -> Ledger:
@@ -88,7 +99,7 @@ def _write_ledger(dist: Path, ledger: Ledger) -> None:
     write_atomic(dist / _LEDGER, msgspec.json.encode(ledger, order="sorted"), mode=0o644, durable=False, follow=False)
 
 
-def _wanted(store: Store, packed: list[tuple[Step, StepResult]]) -> dict[str, Wanted]:
+def _wanted(store: Store, packed: list[tuple[PackStep, StepResult]]) -> dict[str, Wanted]:
     wanted: dict[str, Wanted] = {}
     for step, result in packed:
         for entry in records.read_listing(store.path(tree_name(result.content))):
@@ -131,19 +142,31 @@ def _is_ours(dist: Path, path: str, known: Delivered) -> bool:
 
 def _planned(dist: Path, path: str, old: Ledger, wanted: Wanted, stale: list[str]) -> Delivered:
     """Nothing has been changed yet, so a refusal here leaves dist/ as it was."""
-    target, source, content = dist / path, wanted.folder / path, wanted.entry.content.hex()
     if any(part.lower() == ".git" for part in path.split("/")):
         raise EnvlockError(f"the output {wanted.output} holds {path}, which git would run or obey", "exclude it")
-    is_below_stale = any(path.startswith(f"{each}/") for each in stale)
-    if not (is_below_stale or is_within(target.parent, dist)):
-        raise EnvlockError(f"{target} leads out of dist through a link", "remove that link")
-    found = "" if is_below_stale or not os.path.lexists(target) else _content_at(target)
-    is_emptied = found is None and any(each.startswith(f"{path}/") for each in stale)
-    if not (found in ("", content) or is_emptied or (path in old and _is_ours(dist, path, old[path]))):
-        raise EnvlockError(f"{target} is in the way, and envlock did not write it", "move it elsewhere, or remove it")
-    record = (wanted.folder / CONDA_RECORD).read_bytes() if (wanted.folder / CONDA_RECORD).exists() else b"null"
+    content = wanted.entry.content.hex()
+    replaces = _replaced_content(dist, path, old.get(path), content, stale)
+    source, record_file = wanted.folder / path, wanted.folder / CONDA_RECORD
+    record = record_file.read_bytes() if record_file.exists() else b"null"
     sha256 = hashes_of(source)["sha256"] if source.is_file() else ""
-    return Delivered(wanted.output, content, sha256, _NO_MARK, msgspec.Raw(record), found or "")
+    return Delivered(wanted.output, content, sha256, _NO_MARK, msgspec.Raw(record), replaces)
+
+
+def _replaced_content(dist: Path, path: str, known: Delivered | None, content: str, stale: list[str]) -> str:
+    """That of the file which is at `path` now, or "". It is refused unless nothing of the user's would be lost."""
+    target = dist / path
+    if any(path.startswith(f"{each}/") for each in stale):
+        return ""  # A stale file stands where its folder will.
+    if not is_within(target.parent, dist):
+        raise EnvlockError(f"{target} leads out of dist through a link", "remove that link")
+    if not os.path.lexists(target):
+        return ""
+    found = _content_at(target)
+    if found is None and any(each.startswith(f"{path}/") for each in stale):
+        return ""  # A folder, which goes with its stale files.
+    if found == content or (known and _is_ours(dist, path, known)):
+        return found or ""
+    raise EnvlockError(f"{target} is in the way, and envlock did not write it", "move it elsewhere, or remove it")
 
 
 def _copy(target: Path, wanted: Wanted, planned: Delivered) -> Delivered:

@@ -31,22 +31,34 @@ class _Repodata(msgspec.Struct, forbid_unknown_fields=True):
 def write_indexes(dist: Path, files: dict[str, Indexed], earlier: Collection[str]) -> None:
     """`earlier` are the paths that were delivered before. An index of anything else is the user's, and stays."""
     own = {*files, *earlier}
+    packages = {path: each.record for path, each in files.items() if bytes(each.record) != b"null"}
+    _write_channel(dist, packages, earlier, own)
+    _write_simple_index(dist, {path: each.sha256 for path, each in files.items() if path not in packages}, earlier, own)
+
+
+def _write_channel(dist: Path, records: dict[str, msgspec.Raw], earlier: Collection[str], own: set[str]) -> None:
     subdirs: dict[str, dict[str, msgspec.Raw]] = {"noarch": {}}
-    subdirs |= {os.path.dirname(path): {} for path in earlier if path.endswith(".conda") and path.count("/") == 1}
-    subdirs = {name: {} for name in subdirs if name == "noarch" or (dist / name / "repodata.json").exists()}
-    projects: dict[str, list[str]] = {name: [] for name in filter(None, map(_project_of, earlier))}
-    for path, each in sorted(files.items()):
-        if bytes(each.record) != b"null":
-            subdirs.setdefault(os.path.dirname(path), {})[os.path.basename(path)] = each.record
-        elif name := _project_of(path):
-            projects.setdefault(name, []).append(_anchor(f"../../{quote(path)}#sha256={each.sha256}", path))
+    for path in earlier:  # A subdir that has lost its last package gets an empty index.
+        subdir = os.path.dirname(path)
+        if path.endswith(".conda") and path.count("/") == 1 and (dist / subdir / "repodata.json").exists():
+            subdirs[subdir] = {}
+    for path in sorted(records):
+        subdir, filename = os.path.split(path)
+        subdirs.setdefault(subdir, {})[filename] = records[path]
     for subdir, packages in subdirs.items():
         text = msgspec.json.encode(_Repodata({"subdir": subdir}, {}, packages))
         _put(dist, f"{subdir}/repodata.json", text, own, matters=bool(packages))
+
+
+def _write_simple_index(dist: Path, hashes: dict[str, str], earlier: Collection[str], own: set[str]) -> None:
+    projects: dict[str, list[str]] = {name: [] for name in map(_project_of, earlier) if name}
+    for path, sha256 in sorted(hashes.items()):
+        if name := _project_of(path):
+            projects.setdefault(name, []).append(_anchor(f"../../{quote(path)}#sha256={sha256}", path))
     for name, anchors in projects.items():
         _put(dist, f"simple/{name}/index.html", _page(anchors) if anchors else None, own, matters=bool(anchors))
-    names = sorted(name for name, anchors in projects.items() if anchors)
-    _put(dist, "simple/index.html", _page([_anchor(f"{quote(name)}/", name) for name in names]), own, bool(names))
+    anchors = [_anchor(f"{quote(name)}/", name) for name in sorted(projects) if projects[name]]
+    _put(dist, "simple/index.html", _page(anchors), own, matters=bool(anchors))
 
 
 def _project_of(path: str) -> str | None:

@@ -51,11 +51,9 @@ class PythonProject:
     @cached_property
     def _pyproject(self) -> Pyproject:
         path = self.folder / "pyproject.toml"
-        return (
-            convert(parse_toml(read_text(path), str(path)), Pyproject, str(path))
-            if inputs.exists(path)
-            else Pyproject()
-        )
+        if not inputs.exists(path):
+            return Pyproject()
+        return convert(parse_toml(read_text(path), str(path)), Pyproject, str(path))
 
     @property
     def build_system(self) -> BuildSystem:
@@ -94,21 +92,18 @@ class PythonProject:
         version = table.version or self.file.version
         if not version and not self.file.is_local:
             return None
-        extras = [
-            with_marker(text, f'extra == "{project_name(extra)}"')
-            for extra, texts in table.optional_dependencies.items()
-            for text in texts
-        ]
-        requires = [
-            without_secrets(self._context.client.credentials.learn_in(t)) for t in [*table.dependencies, *extras]
-        ]
+        requires = list(table.dependencies)
+        for extra, texts in table.optional_dependencies.items():
+            requires += [with_marker(text, f'extra == "{project_name(extra)}"') for text in texts]
+        credentials = self._context.client.credentials
         return Metadata(
             project_name(table.name),
             self.static_version() if self.file.is_local else version,
-            tuple(requires),
+            tuple(without_secrets(credentials.learn_in(text)) for text in requires),
             valid_python_range(table.requires_python),
         )
 
     def static_version(self) -> str:
         """A version that the build works out is kept out of the lock, where it would change with each commit."""
-        return (self._pyproject.project and self._pyproject.project.version) or ""
+        table = self._pyproject.project
+        return table.version if table and table.version else ""

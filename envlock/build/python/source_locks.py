@@ -1,6 +1,5 @@
 """Locking source packages: what building one needs, and what it will depend on."""
 
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +10,8 @@ from envlock.base import host
 from envlock.base.errors import EnvlockError
 from envlock.base.settings import Build
 from envlock.build.environments import backend_results
-from envlock.build.python.backend import backend_step, build_environment
+from envlock.build.python.backend_steps import backend_step, build_environment
+from envlock.build.python.hook_call import REQUIRES_FILE, Hook
 from envlock.build.python.project import PythonProject
 from envlock.index.pypi_metadata import Metadata, read_metadata
 from envlock.lockfile.model import Lock, Pins, PypiFile, build_target
@@ -45,17 +45,34 @@ class SourceLocks:
             check_dependencys_sources(project.folder, metadata.requires, cell.request)
         return metadata
 
+    def why_changed(self, file: PypiFile, target: LockTarget, lock: Lock, entering: bool) -> str:
+        """For a project of the user's: why its needs are no longer those that were locked, or "".
+
+        For `entering`, no backend is asked about a wheel that only `build` makes: it may read every file to answer.
+        """
+        build = lock.targets.get(build_target(target, file.name))
+        if build is None:
+            return ""
+        project = PythonProject(self._context, file, self._root)
+        if build.request.built_from != built_from(project):
+            return f"the way to build {file.name} ({file.location}) changed"
+        if entering and target.role is Role.WHEEL and not project.static_metadata():
+            return ""
+        if _stated(self.metadata(file, target, lock.targets[target], lock)) != _stated(file):
+            return f"the version or dependencies of {file.name} ({file.location}) changed"
+        return ""
+
     def _dynamic_metadata(
         self, project: PythonProject, target: LockTarget, cell: Pins, locked: Lock | None
     ) -> Metadata:
         file = project.file
-        builders = locked.only([build_target(target, file.name)]) if locked else Lock()
-        if cell.request.subdir != host.subdir():
-            builders = Lock()
+        builders = Lock()
+        if locked and cell.request.subdir == host.subdir():
+            builders = locked.only([build_target(target, file.name)])
         # Only the search fills these in, and the backend never sees them.
-        bare = replace(
-            file, requires=(), requires_python=None, license=None, version="" if file.is_local else file.version
-        )
+        bare = replace(file, requires=(), requires_python=None, license=None)
+        if file.is_local:
+            bare = replace(bare, version="")
         metadata = remembered(
             self._context.store,
             Metadata,
@@ -89,13 +106,13 @@ class SourceLocks:
         root: bytes,
         rules: Build,
     ) -> Metadata:
-        """`builders` are the locked environments that build it, if there are any yet."""
+        """`builders` are the locked environments that build it, if any yet. `root` and `rules` are for the memo."""
         project = PythonProject(self._context, file, self._root)
         if file.kind == "git":
             file = replace(file, version=project.version_from_tags())
             project = PythonProject(self._context, file, self._root)
         lock = Lock(dict(builders)) if builders else self._runnable(project, target, cell, self._resolver.previous)
-        found = list(self._ask(file, target, lock, "metadata").glob("*.dist-info/METADATA"))
+        found = list(self._ask(file, target, lock, Hook.METADATA).glob("*.dist-info/METADATA"))
         return read_metadata(found[0]) if found else Metadata(fault="its backend wrote no metadata")
 
     def build_targets(self, file: PypiFile, target: LockTarget, cell: Pins, old: Lock) -> Lock:
@@ -115,8 +132,8 @@ class SourceLocks:
         if previous and previous.request.built_from == built_from(project) and not is_updated:
             return self._solve(project, target, cell, previous.request.backend_asked, old)
         lock = self._solve(project, target, cell, (), old)
-        output = self._ask(project.file, target, lock, "requires")
-        asked = tuple(sorted(msgspec.json.decode((output / "requires.json").read_bytes(), type=list[str])))
+        output = self._ask(project.file, target, lock, Hook.REQUIRES)
+        asked = tuple(sorted(msgspec.json.decode((output / REQUIRES_FILE).read_bytes(), type=list[str])))
         return self._solve(project, target, cell, asked, lock) if asked else lock
 
     def _twin_here(self, cell: Pins, target: LockTarget) -> Pins:
@@ -157,9 +174,9 @@ class SourceLocks:
         )
         return self._resolver.build_lock(build_target(target, name), request, cell, old or Lock())
 
-    def _ask(self, file: PypiFile, target: LockTarget, lock: Lock, action: str) -> Path:
-        toolbox = build_environment(self._context, lock, build_target(target, file.name), self._root)
-        [result] = backend_results(self._context, [backend_step(self._context, file, toolbox, action)])
+    def _ask(self, file: PypiFile, target: LockTarget, lock: Lock, hook: Hook) -> Path:
+        environment = build_environment(self._context, lock, build_target(target, file.name), self._root)
+        [result] = backend_results(self._context, [backend_step(self._context, file, environment, hook)])
         return files_of(self._context.store, result.content)
 
 
@@ -168,37 +185,10 @@ def built_from(project: PythonProject) -> tuple[str, ...]:
     if not project.file.is_local:
         return (project.file.commit or project.file.filename,)
     system = project.build_system
-    return (project.file.kind, system.build_backend, *system.requires, *["compiled"] * project.is_native)
+    facts = (project.file.kind, system.build_backend, *system.requires)
+    return (*facts, "compiled") if project.is_native else facts
 
 
 def _stated(facts: Metadata | PypiFile) -> object:
     """Two releases of a backend can spell one requirement differently."""
     return version_of(facts.version), set(map(requirement, facts.requires)), facts.requires_python
-
-
-def changed_projects(
-    resolver: Resolver, lock: Lock, requests: dict[LockTarget, Request], entering: bool
-) -> Iterator[tuple[LockTarget, str]]:
-    """Places that hold a project of the user's whose needs are no longer those that were locked.
-
-    For `entering`, no backend is asked about a wheel that only `build` makes: it may read every file to answer.
-    """
-    context, root = resolver.context, resolver.root
-    for target, pins in lock.targets.items():
-        if target not in requests:
-            continue
-        if requests[target] != pins.request:  # Its projects may be gone, so they are not read.
-            yield from ((target, "its request changed") for file in pins.pypi if file.is_local)
-            continue
-        for file in pins.pypi:
-            build = lock.targets.get(build_target(target, file.name))
-            if file.is_local and build:
-                project = PythonProject(context, file, root)
-                if build.request.built_from != built_from(project):
-                    yield target, f"the way to build {file.name} ({file.location}) changed"
-                    continue
-                if entering and target.role is Role.WHEEL and not project.static_metadata():
-                    continue
-                now = SourceLocks(resolver).metadata(file, target, pins, lock)
-                if _stated(now) != _stated(file):
-                    yield target, f"the version or dependencies of {file.name} ({file.location}) changed"

@@ -7,118 +7,139 @@ running the backend, so a look-up tries each against the project as it is now.
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-from msgspec.structs import replace
+from pathlib import Path
 
 from envlock import inputs
-from envlock.build import runner
-from envlock.build.environments import spec_of
 from envlock.build.python import editable
 from envlock.build.python.snapshot import Snapshot
-from envlock.build.python.trace import Trace, read_trace
-from envlock.build.results import is_confined_enough, result_name, store_result, stored_result
-from envlock.build.step import Step, inputs_of, step_key
-from envlock.context import Context
+from envlock.build.python.trace import read_trace
+from envlock.build.results import is_confined_enough, log_path, result_name, store_result, stored_result
+from envlock.build.runner import Runner
+from envlock.build.step_sandbox import InPlace
+from envlock.build.steps.backend import TracedStep
+from envlock.build.steps.step import step_key
 from envlock.inputs import folders, saved
+from envlock.inputs.folders import Trace
 from envlock.inputs.record import fingerprint
 from envlock.inputs.selection import EDITABLES
 from envlock.install.realise import realise
-from envlock.sources.paths import ProjectPath
 from envlock.store import records
 from envlock.store.contents import has_content
 from envlock.store.memos import asked
+from envlock.store.store import Store
 from envlock.store.substitutes import StepResult
 
 _MOST_TRACES = 16
 
 
-def traced_result(context: Context, step: Step, again: bool = False) -> StepResult:
+def traced_result(runner: Runner, step: TracedStep, again: bool = False) -> StepResult:
     """With its files in the store. `again` runs the backend whatever is remembered."""
-    source = step.sources["source"]
-    assert isinstance(source, ProjectPath)
-    context.trust.require_path(source.path)
-    base = step_key(inputs_of(context, replace(step, sources={}), {}) | {"folder": os.fsencode(source.path).hex()})
-    name = f"traces/{base}"
-    context.store.hold([name])
-    with context.store.lock(name):
-        kept = saved.load(str(context.store.path(name)))
-        traces: list[Trace] = kept.value if kept else []
-        if not again and (found := _recalled(context, step, source, base, traces)):
-            return found
-        result, trace = _run(context, step, source, base)
-        traces = [trace, *(other for other in traces if other != trace)][:_MOST_TRACES]
-        saved.Saved(str(context.store.path(name)), traces, inputs.Record()).write()
-    if _key(base, trace, _content_now(context, source, trace)) != result.key:
-        inputs.spoil()  # It was edited while the backend ran.
-    return result
+    runner.context.trust.require_path(step.project.path)
+    return _TracedBuild(runner, step).result(again)
 
 
-def _key(base: str, trace: Trace, content: bytes) -> str:
-    return step_key({"step": base, "trace": fingerprint(trace).hex(), "read": content.hex()})
+class _TracedBuild:
+    def __init__(self, runner: Runner, step: TracedStep) -> None:
+        self._runner, self._step = runner, step
+        self._context, self._store = runner.context, runner.context.store
+        folder = os.fsencode(step.project.path).hex()
+        self._way = step_key(step.inputs_but_files(self._context) | {"folder": folder})
+        self._traces_name = f"traces/{self._way}"
 
+    def result(self, again: bool) -> StepResult:
+        self._store.hold([self._traces_name])
+        with self._store.lock(self._traces_name):
+            traces = self._read_traces()
+            recalled = None if again else self._recall(traces)
+            if recalled:
+                return recalled
+            result, trace = self._run()
+            self._write_traces([trace, *(other for other in traces if other != trace)])
+        if self._key_now(trace) != result.key:
+            inputs.spoil()  # It was edited while the backend ran.
+        return result
 
-def _content_now(context: Context, source: ProjectPath, trace: Trace) -> bytes:
-    return asked(context.store, folders.traced_content, source.path, source.root, trace)
+    def _read_traces(self) -> list[Trace]:
+        kept = saved.load(str(self._store.path(self._traces_name)))
+        return kept.value if kept else []
 
+    def _write_traces(self, traces: list[Trace]) -> None:
+        saved.Saved(str(self._store.path(self._traces_name)), traces[:_MOST_TRACES], inputs.Record()).write()
 
-def _recalled(context: Context, step: Step, source: ProjectPath, base: str, traces: list[Trace]) -> StepResult | None:
-    for trace in traces:
-        with inputs.Recording(apart=True) as record:
-            result = stored_result(context, _key(base, trace, _content_now(context, source, trace)))
-            if result is None or not is_confined_enough(context, result):
-                continue
-            is_usable = has_content(context.store, result.content) and _can_run(context, step, result)
-        if is_usable:
-            inputs.include(record)
-            return result
-    return None
+    def _key(self, trace: Trace, content: bytes) -> str:
+        return step_key({"step": self._way, "trace": fingerprint(trace).hex(), "read": content.hex()})
 
+    def _key_now(self, trace: Trace) -> str:
+        project = self._step.project
+        return self._key(trace, asked(self._store, folders.traced_content, project.path, project.root, trace))
 
-def _can_run(context: Context, step: Step, result: StepResult) -> bool:
-    """Check what an editable needs at run time. Its build environment is mended if need be."""
-    for name in records.read_record(context.store.path(result_name(result.key))).refs:
-        if name.startswith(f"{EDITABLES}/") and not editable.is_intact(context, name):
+    def _recall(self, traces: list[Trace]) -> StepResult | None:
+        for trace in traces:
+            with inputs.Recording(apart=True) as record:
+                result = stored_result(self._context, self._key_now(trace))
+                is_usable = result is not None and self._is_usable(result)
+            if is_usable:
+                inputs.include(record)
+                return result
+        return None
+
+    def _is_usable(self, result: StepResult) -> bool:
+        if not is_confined_enough(self._context, result):
             return False
-        if name.startswith("envs/"):
-            prefix = realise(context, spec_of(context, step.toolbox))
-            if prefix != context.store.path(name):
+        return has_content(self._store, result.content) and self._can_run(result)
+
+    def _can_run(self, result: StepResult) -> bool:
+        """Check what an editable needs at run time. Its build environment is mended if need be."""
+        for name in records.read_record(self._store.path(result_name(result.key))).refs:
+            if name.startswith(f"{EDITABLES}/") and not editable.is_intact(self._context, name):
                 return False
-            inputs.exists(prefix / records.RECORD_FOLDER / "record")
-    return True
+            if name.startswith("envs/"):
+                prefix = realise(self._context, self._runner.spec_of(self._step.environment, ()))
+                if prefix != self._store.path(name):
+                    return False
+                inputs.exists(prefix / records.RECORD_FOLDER / "record")
+        return True
+
+    def _run(self) -> tuple[StepResult, Trace]:
+        step, store = self._step, self._store
+        log = log_path(store, self._way)
+        with _work_folder(store) as name, store.scratch() as top:
+            snapshot = Snapshot(step.project, store.path(name) / "files")
+            # Large files are links to the project's own.
+            in_place = InPlace(str(snapshot.copy), (snapshot.folder,) if snapshot.large else ())
+            box = self._runner.run_in_sandbox(step, self._way, {}, top, log, in_place)
+            out = box.folders.out
+            trace = read_trace(box.folders.temporary, snapshot.copy, snapshot.folder, snapshot.files)
+            needs_snapshot = self._point_at_project(snapshot, trace, out)
+            keeps = [self._traces_name]
+            if needs_snapshot:
+                keeps.append(name)
+            if needs_snapshot or editable.mentions(out, box.prefix):
+                keeps.append(f"envs/{box.prefix.name}")
+            key = self._key(trace, folders.content_seen(trace, snapshot.files, snapshot.entry))
+            result = self._runner.store_output(step, key, out, box.level, box.uses_host)
+        store_result(store, result, log, keeps)
+        log.unlink(missing_ok=True)
+        self._can_run(result)  # For the record of what that reads.
+        return result, trace
+
+    def _point_at_project(self, snapshot: Snapshot, trace: Trace, out: Path) -> bool:
+        """Says whether the output still needs the snapshot."""
+        # What the build made is checked when it is used, and is no input of this run.
+        with inputs.Recording(apart=True):
+            if not self._step.makes_editable:
+                editable.finish_metadata(snapshot, out)
+                return False
+            return editable.finish_wheel(snapshot, folders.files_read(trace, snapshot.files), out, self._step.package)
 
 
 @contextmanager
-def _work_folder(context: Context) -> Iterator[str]:
+def _work_folder(store: Store) -> Iterator[str]:
     """Its place is final, as builds leave their own paths in what they make. Only a record makes it stay."""
     name = f"{EDITABLES}/{os.urandom(10).hex()}"
-    context.store.lease().hold([name])
+    store.lease().hold([name])
     try:
         yield name
     finally:
-        if not (context.store.path(name) / records.RECORD_FOLDER).exists():
-            context.store.discard(name)
-
-
-def _run(context: Context, step: Step, source: ProjectPath, base: str) -> tuple[StepResult, Trace]:
-    store, log = context.store, context.store.path(f"logs/{base}")
-    with _work_folder(context) as name, store.scratch() as top:
-        snapshot = Snapshot(source, store.path(name) / "files")
-        shown = (source.path,) if snapshot.large else ()
-        placed = replace(step, sources={}, in_place=str(snapshot.copy), shown=shown)
-        ran = runner.run_script(context, placed, base, {}, top, log)
-        trace = read_trace(top / "tmp", snapshot.copy, source.path, snapshot.files)
-        keeps = [f"traces/{base}"]
-        # What the build made is checked when it is used, and is no input of this run.
-        with inputs.Recording(apart=True):
-            if editable.finish(
-                context, snapshot, folders.files_read(trace, snapshot.files), top / "out", step.editable
-            ):
-                keeps.append(name)
-        if name in keeps or editable.mentions(top / "out", ran.prefix):
-            keeps.append(f"envs/{ran.prefix.name}")
-        key = _key(base, trace, folders.content_seen(trace, snapshot.files, snapshot.entry))
-        result = runner.stored_output(context, step, key, top / "out", ran.sandbox, ran.host)
-    store_result(store, result, log, keeps)
-    log.unlink(missing_ok=True)
-    _can_run(context, step, result)
-    return result, trace
+        if not (store.path(name) / records.RECORD_FOLDER).exists():
+            store.discard(name)

@@ -11,7 +11,7 @@ from envlock import api
 from envlock.base.errors import some
 from envlock.cli import options
 from envlock.cli.output import say, show, show_json
-from envlock.workspace.build import BuildReport, find_log, find_step
+from envlock.workspace.build_report import BuildReport
 
 
 @click.command()
@@ -38,11 +38,12 @@ def build(
     mode = options.mode_of(locked, frozen)
     with api.load(offline=offline) as workspace:
         if shell_in:
-            from envlock.build.runner import enter
+            from envlock.workspace.debug_step import enter_step
 
-            step, key, builder = find_step(workspace, shell_in, mode)
-            return enter(workspace.context, step, key, builder.needed(step))
+            return enter_step(workspace, shell_in, mode)
         if log_of:
+            from envlock.workspace.debug_step import find_log
+
             with find_log(workspace, log_of, mode).open("rb") as log:
                 shutil.copyfileobj(log, sys.stdout.buffer)
             return 0

@@ -5,7 +5,6 @@ import click
 from envlock import api
 from envlock.cli import options
 from envlock.cli.output import say
-from envlock.workspace.install import rebuild
 from envlock.workspace.select_environment import platform_here, select_name
 
 
@@ -36,6 +35,8 @@ def install(
         if not asked:  # With --all too, where trying the default one explains why none is for this machine.
             asked = [environment]
         if rebuilt:
+            from envlock.workspace.built_packages import rebuild
+
             rebuild(workspace, asked, rebuilt, mode)
         for each in asked:
             api.realise(workspace, each, mode)

@@ -1,0 +1,126 @@
+"""Calling a build backend in a step's sandbox, through pyproject-hooks."""
+
+import shlex
+import shutil
+import stat
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, HookMissing
+
+from envlock.base.files import is_within, remove
+from envlock.build.elf import relativise_run_paths
+from envlock.build.python.hook_call import REQUIRES_FILE, Hook, HookCall
+from envlock.build.steps.sandboxed import Shell, WorkFailed
+
+_MESSAGES = ".hook"  # In $TMPDIR: the library's script, and the files that it talks through.
+
+
+class HookRunner:
+    def __init__(self, shell: Shell, call: HookCall, work: str, script_start: str) -> None:
+        """`work` names the step in a failure."""
+        self._folders, self._run_script = shell
+        self._call, self._work, self._script_start = call, work, script_start
+
+    def run(self, installs_to: str) -> None:
+        """Leave the hook's answer in $OUT."""
+        answer = self._ask()
+        out = self._folders.out
+        # The backend could leave links there, so nothing is written into its folder from out here.
+        left = out.rename(out.with_name("left-by-backend"))
+        out.mkdir()
+        if self._call.hook is Hook.REQUIRES:
+            (out / REQUIRES_FILE).write_bytes(msgspec.json.encode(answer))
+        elif self._call.hook is Hook.METADATA:
+            folder = self._named_in(left, answer)
+            folder.rename(out / folder.name)
+        else:
+            self._unpack(self._named_in(left, answer), out)
+        remove(left)
+        if installs_to:
+            relativise_run_paths(out, self._folders.seen_prefix, installs_to)
+
+    def _ask(self) -> object:
+        call = self._call
+        try:
+            folder = f"{self._folders.seen_work}/{call.folder}"
+            caller = BuildBackendHookCaller(folder, call.backend, call.backend_path, self._run_in_sandbox, "python")
+        except ValueError as error:
+            raise WorkFailed(self._work, f"backend-path in [build-system]: {error}") from None
+        try:
+            return self._call_hook(caller)
+        except BackendUnavailable as error:
+            raise WorkFailed(self._work, error.traceback or str(error)) from None
+        except HookMissing:
+            raise WorkFailed(self._work, f"the build backend {call.backend} cannot make an editable install") from None
+        except (ValueError, KeyError):
+            raise WorkFailed(self._work, f"the build backend {call.backend} gave no answer") from None
+
+    def _call_hook(self, caller: BuildBackendHookCaller) -> object:
+        out = self._folders.seen_out
+        match self._call.hook, self._call.editable:
+            case Hook.REQUIRES, False:
+                return caller.get_requires_for_build_wheel()
+            case Hook.REQUIRES, True:
+                return caller.get_requires_for_build_editable()
+            case Hook.METADATA, False:
+                return caller.prepare_metadata_for_build_wheel(out)
+            case Hook.METADATA, True:
+                return caller.prepare_metadata_for_build_editable(out)
+            case Hook.BUILD, False:
+                return caller.build_wheel(out)
+            case _:
+                return caller.build_editable(out)
+
+    def _run_in_sandbox(
+        self, cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
+    ) -> None:
+        """The sandbox sees neither the library's script nor its folder of messages, so they are carried in and out."""
+        python, script, hook, messages = cmd
+        carried, seen = self._folders.temporary / _MESSAGES, f"{self._folders.seen_temporary}/{_MESSAGES}"
+        remove(carried)
+        shutil.copytree(messages, carried)
+        shutil.copyfile(script, carried / "call.py")
+        lines = [f"cd {shlex.quote(cwd or '.')}", f'export LDFLAGS="$LDFLAGS "{shlex.quote(self._call.link_flags)}']
+        for name, value in (extra_environ or {}).items():
+            lines.append(f"export {name}={shlex.quote(value)}")
+        lines.append(shlex.join(["exec", python, f"{seen}/call.py", hook, seen]))
+        if not self._run_script(self._script_start + "\n".join(lines) + "\n"):
+            raise WorkFailed(self._work)
+        answer = carried / "output.json"
+        if not (answer.is_file() and is_within(answer, self._folders.temporary)):
+            raise WorkFailed(self._work, f"the build backend {self._call.backend} gave no answer")
+        shutil.copyfile(answer, Path(messages, answer.name))
+
+    def _named_in(self, folder: Path, answer: object) -> Path:
+        """Some backends answer with a whole path, where a name is due."""
+        path = folder / str(answer).removeprefix(f"{self._folders.seen_out}/")
+        if path.is_symlink() or not path.exists() or not is_within(path.parent, folder) or path.name == "..":
+            raise WorkFailed(self._work, f"the build backend answered {answer!r}, and made no such file")
+        return path
+
+    def _unpack(self, wheel: Path, out: Path) -> None:
+        if not (wheel.is_file() and zipfile.is_zipfile(wheel)):
+            raise WorkFailed(self._work, f"{wheel.name}, which the build backend made, is not a wheel")
+        try:
+            with zipfile.ZipFile(wheel) as archive:
+                for member in archive.infolist():
+                    # Run paths may change after this, so RECORD is written when the files are used.
+                    if not _is_record(member.filename):
+                        _extract(archive, member, out)
+        except (zipfile.BadZipFile, zlib.error, FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+            raise WorkFailed(self._work, f"{wheel.name}, which the build backend made, is damaged: {error}") from None
+
+
+def _is_record(name: str) -> bool:
+    return name.endswith(".dist-info/RECORD") and name.count("/") == 1
+
+
+def _extract(archive: zipfile.ZipFile, member: zipfile.ZipInfo, out: Path) -> None:
+    path = Path(archive.extract(member, out))
+    mode = member.external_attr >> 16
+    if mode & stat.S_IXUSR:
+        path.chmod(0o755)

@@ -1,0 +1,88 @@
+"""What all steps share: a place in a graph, an environment, and a key."""
+
+from collections.abc import Iterable, Mapping
+from graphlib import TopologicalSorter
+from typing import ClassVar
+
+import msgspec
+
+from envlock.base.digest import key_of
+from envlock.context import Context
+from envlock.lockfile.model import Pins
+from envlock.store.substitutes import StepResult
+
+# Raised when the same inputs would now give other bytes.
+RULES_VERSION = 1
+
+Inputs = dict[str, str]  # All that decides an output, by labels that a person can read. The labels are in the key.
+Needed = Mapping[str, StepResult]  # The results of a step's needs, by its names for them.
+
+
+class BuildEnvironment(msgspec.Struct, frozen=True):
+    """A locked environment, with the steps that build those of its packages that are source code."""
+
+    pins: Pins
+    root: str
+    builds: dict[str, "Step"] = {}
+
+
+class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
+    # Whether the user wrote it, or asked for it by [build-system]. Only such steps are reported, and can be entered.
+    is_declared: ClassVar[bool] = False
+
+    name: str
+    cell: str
+    environment: BuildEnvironment
+    needs: dict[str, "Step"] = {}
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.cell})" if self.cell else self.name
+
+    @property
+    def address(self) -> str:
+        return f"{self.name}:{self.cell}" if self.cell else self.name
+
+    @property
+    def depends_on_this_machine(self) -> bool:
+        """If so, no other machine's result can stand for it."""
+        return False
+
+    def inputs(self, context: Context, needed: Needed) -> Inputs:
+        """Each kind of step adds its own."""
+        inputs = _environment_inputs(context, self.environment)
+        for name, result in needed.items():
+            inputs[f"output of {name}"] = result.content
+        return inputs
+
+
+def _environment_inputs(context: Context, environment: BuildEnvironment) -> Inputs:
+    inputs = {"platform": environment.pins.request.subdir}
+    for package in environment.pins.conda:
+        inputs[f"package {package.name}"] = package.sha256 or package.md5 or ""
+    if not context.settings.build.link_scripts:
+        inputs["link scripts"] = "skipped"
+    for file in environment.pins.pypi:
+        if build := environment.builds.get(file.name):
+            inputs[f"wheel {file.name}"] = step_key(build.inputs(context, {}))
+        elif file.sha256:
+            inputs[f"wheel {file.name}"] = file.sha256
+    return inputs
+
+
+def script_input(script: str, check: str = "", host: bool = False, installs: Iterable[str] = ()) -> Inputs:
+    return {"script": key_of(script, check, host, tuple(installs))}
+
+
+def step_key(inputs: Mapping[str, str]) -> str:
+    return key_of(RULES_VERSION, inputs, length=32)
+
+
+def in_order(steps: Iterable[Step]) -> list[Step]:
+    """The steps and all that they need, each after its needs."""
+    graph: dict[Step, list[Step]] = {}
+    waiting = list(steps)
+    for step in waiting:
+        if step not in graph:
+            graph[step] = list(step.needs.values())
+            waiting += graph[step]
+    return list(TopologicalSorter(graph).static_order())
