@@ -10,7 +10,6 @@ from envlock.lockfile.model import Lock, Pins, PypiFile
 from envlock.net.urls import local_path, location_url
 from envlock.project.builds.source_pins import SourcePin, source_label
 from envlock.project.model import Project
-from envlock.store.downloads import hashes_of
 from envlock.store.memos import remembered
 
 
@@ -33,6 +32,8 @@ def has_local_archives(lock: Lock) -> bool:
 
 
 def _sha256_of(url: str) -> str | None:
+    from envlock.store.downloads import hashes_of  # For OpenSSL's hashes.
+
     path = local_path(url)
     if path is None or not inputs.is_file(path):
         return None

@@ -115,3 +115,9 @@ def test_two_steps_cannot_write_one_path_differently(real):
 )
 def test_bad_build_tables_are_named(project, body, expected):
     assert expected in project.write(body).fails("lock")
+
+
+def test_a_check_is_not_written_through_a_link_that_the_script_left(real, tmp_path):
+    (tmp_path / "mine").write_text("mine")
+    real.write(step(f"touch $OUT/made; ln -sf {tmp_path}/mine $TMPDIR/.script", "check = 'true'")).run("build")
+    assert (tmp_path / "mine").read_text() == "mine"

@@ -33,7 +33,7 @@ class HookRunner:
         left = out.rename(out.with_name("left-by-backend"))
         out.mkdir()
         if self._call.hook is Hook.REQUIRES:
-            (out / REQUIRES_FILE).write_bytes(msgspec.json.encode(answer))
+            (out / REQUIRES_FILE).write_bytes(msgspec.json.encode(self._requirements(answer)))
         elif self._call.hook is Hook.METADATA:
             folder = self._named_in(left, answer)
             folder.rename(out / folder.name)
@@ -94,6 +94,13 @@ class HookRunner:
         if not (answer.is_file() and is_within(answer, self._folders.temporary)):
             raise WorkFailed(self._work, f"the build backend {self._call.backend} gave no answer")
         shutil.copyfile(answer, Path(messages, answer.name))
+
+    def _requirements(self, answer: object) -> list[str]:
+        try:
+            return msgspec.convert(answer, list[str])
+        except msgspec.ValidationError:
+            reason = f"the build backend answered {answer!r}, where a list of requirements is due"
+            raise WorkFailed(self._work, reason) from None
 
     def _named_in(self, folder: Path, answer: object) -> Path:
         """Some backends answer with a whole path, where a name is due."""
