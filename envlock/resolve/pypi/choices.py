@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
-from typing import NamedTuple, cast
+from typing import cast
 
 import msgspec
 from packaging.requirements import Requirement
@@ -54,7 +54,7 @@ def accepts(specifier: str, version: str) -> bool:
     return allows(requirement(f"any{specifier}"), version)
 
 
-class _OfferKey(NamedTuple):
+class _OfferKey(msgspec.Struct, frozen=True, gc=False):
     project: str
     version: str
     location: str

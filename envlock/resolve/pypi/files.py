@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
+import msgspec
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -64,7 +65,7 @@ class NoFile(NamedTuple):
     names_manylinux: bool = False
 
 
-class _Rank(NamedTuple):
+class _Rank(msgspec.Struct, order=True, gc=False):
     """The lowest is the best."""
 
     yanked: bool

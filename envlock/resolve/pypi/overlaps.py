@@ -6,6 +6,7 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -40,6 +41,7 @@ class Overlaps:
         self._declared: dict[str, list[str]] = defaultdict(list)
         self._known: dict[CondaFile, Holdings] = {}
         self._renames = renames
+        self.candidates = cache(self._candidates)  # The search asks at every step.
         for name in sorted(conda_names):
             self._by_spelling[project_name(name)].append(name)
             if renamed := renames.get(name, RENAMES.get(name)):
@@ -47,7 +49,7 @@ class Overlaps:
             for project in ALSO.get(name, ()):
                 self._declared[project].append(name)
 
-    def candidates(self, project: str) -> list[str]:
+    def _candidates(self, project: str) -> list[str]:
         """Conda names that might supply the project, the likeliest first."""
         spellings = [project, *(pattern.format(project) for pattern in PATTERNS)]
         guessed = [name for spelling in spellings for name in self._by_spelling.get(spelling, ())]
