@@ -35,7 +35,7 @@ def refusing_proxy():
     proxy.stop()
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def no_network_unless_marked(request, refusing_proxy):
     """Keeps the mark true. Even a request whose failure envlock would get over fails the test."""
     if request.node.get_closest_marker("network"):
@@ -62,7 +62,7 @@ def project(tmp_path, channel):
     return Project(tmp_path / "project", tmp_path / "store", tmp_path / "home").write(channels=[channel.path])
 
 
-@pytest.fixture(params=["plain user", "root"])
+@pytest.fixture(params=["plain user", pytest.param("root", marks=pytest.mark.slow)])
 def as_both(request):
     """Runs a test twice. Where the tests are not run by root, a user namespace gives root's powers."""
     root = [] if os.geteuid() == 0 else ["unshare", "--user", "--map-root-user"]

@@ -66,3 +66,48 @@ def test_pixi_exe_works_from_a_build_folder(pixi, channel, tmp_path):
     channel.add_python("3.7.1", "3.12.1")
     pixi.write("[feature.py37.dependencies]\npython = '3.7.*'\n[environments]\npy37 = ['py37']")
     assert pixi.out("run", "sh", "-c", f'cd {tmp_path}; "$PIXI_EXE" run -e py37 python') == "python 3.7.1"
+
+
+def test_arguments_pass_by_name_and_into_templates(project):
+    project.write("""
+        [tasks]
+        greet = { cmd = "echo {{ who | upper }} {{ how }}", args = ["who", { arg = "how", default = "hi" }] }
+        [tasks.both]
+        args = ["name"]
+        depends-on = [{ task = "greet", args = ["{{ name }}", { how = "{% if pixi.is_linux %}yo{% endif %}" }] }]
+        [tasks.wrong]
+        cmd = "echo {{ nobody }}"
+        args = [{ arg = "x", default = "" }]
+    """)
+    assert project.out("run", "both", "me") == "ME yo"
+    assert project.out("run", "greet", "me", "hey", "--", "a  b") == "ME hey a  b"
+    assert "takes 2 arguments at most" in project.fails("run", "greet", "a", "b", "c")
+    assert "cannot fill in the task's template" in project.fails("run", "wrong")
+
+
+def test_a_clean_task_gets_only_the_projects_variables(project):
+    project.write("""
+        [activation.env]
+        ACTIVE = "1"
+        [tasks]
+        clean = { cmd = "echo $MINE,$ACTIVE,$OWN; echo $PATH", clean-env = true, env = { OWN = "$ACTIVE!" } }
+    """)
+    variables = {"MINE": "secret", "PATH": f"/mine:{project.variables['PATH']}"}
+    values, path = project.out("run", "clean", env=variables).splitlines()
+    assert values == ",1,1!" and path.startswith(f"{project.prefix()}/bin:") and "/mine" not in path
+
+
+def test_a_task_runs_where_it_is_defined_unless_that_is_unclear(project):
+    project.write("""
+        [feature.one.tasks]
+        only = "echo $ENVLOCK_ENVIRONMENT"
+        [feature.both.tasks]
+        twice = "true"
+        [tasks]
+        outer = { depends-on = ["only"] }
+        [environments]
+        a = ["one", "both"]
+        b = ["both"]
+    """)
+    assert project.out("run", "only") == project.out("run", "outer") == "a"
+    assert "the task twice is in a, b" in project.fails("run", "twice")

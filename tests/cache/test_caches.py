@@ -118,6 +118,7 @@ def test_packages_come_from_a_static_server(project, channel, index, serve, tmp_
     assert project.copy("other", own_store=True).out("run", "python") == "python 3.12.1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["down", "stall", 503, 401, "wrong", *DRIPS])
 def test_a_failing_cache_costs_one_warning(project, channel, serve, tmp_path, fault):
     for name in "abc":
@@ -134,6 +135,7 @@ def test_a_failing_cache_costs_one_warning(project, channel, serve, tmp_path, fa
     assert done.stdout == "a 1.0\n" and done.stderr.count("warning") == 1 and "s3cret" not in done.stderr
 
 
+@pytest.mark.slow
 def test_an_s3_cache_that_drips_costs_one_warning(project, channel, serve, tmp_path):
     channel.add("a")
     server = serve(tmp_path)

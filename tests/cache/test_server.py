@@ -40,6 +40,7 @@ def test_the_server_checks_tokens_sizes_and_content(tmp_path):
         assert client.get(f"{server.url}/v1/%2e%2e/.staging", headers=reader).status_code == 404
 
 
+@pytest.mark.slow
 def test_the_server_holds_64_clients_in_bounded_memory(tmp_path):
     with cache_server(tmp_path / "c") as server, httpx.Client(trust_env=False, timeout=120) as client:
 

@@ -91,6 +91,7 @@ def reads_around_the_recorder(project, tmp_path, *commands, more=""):
     return sorted(set(log.read_text().splitlines()))
 
 
+@pytest.mark.network  # `fetch` gets bubblewrap.
 def test_only_the_recorder_reads_a_projects_files(project, channel, index, tmp_path):
     Scene(project, channel, index, None)
     project.file("code.patch", "--- a/a.c\n+++ b/a.c\n@@ -1 +1 @@\n-a.c\n+b\n"), project.file("code/a.c", "a.c\n")

@@ -79,7 +79,7 @@ def test_files_follow_another_packages_folder_link(project, channel):
     project.run("store", "verify")
 
 
-@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock"])
+@pytest.mark.parametrize("sandbox", [pytest.param("bubblewrap", marks=pytest.mark.network), "landlock"])
 def test_link_scripts_run_confined_and_leave_the_trees_alone(project, channel, sandbox):
     script = f"""cd $PREFIX; echo "$PKG_NAME $PREFIX" > ran; echo more >> data; rm gone; echo hello > .messages.txt
     touch {project.home}/escaped; true"""
@@ -144,3 +144,18 @@ def test_scripts_use_their_own_python_under_awkward_paths(tmp_path, folder):
     assert "len(obj" in project.out("run", "pydoc", "len")
     unactivated = subprocess.run([project.prefix() / "bin/pip", "--version"], env={}, capture_output=True, text=True)
     assert str(project.prefix()) in unactivated.stdout
+
+
+@pytest.mark.parametrize(("first", "second"), [("share/x", "share/x/y"), ("share/x/y", "share/x")])
+def test_a_file_and_a_folder_cannot_share_a_path(project, channel, first, second):
+    channel.add("a", files={first: "a"}), channel.add("b", depends=["a"], files={second: "b"})
+    project.needs("b").run("lock")
+    assert "share/x is a file in one package and a folder in another" in project.fails("install")
+    assert not project.objects("envs")
+
+
+def test_a_script_finds_its_interpreter_under_a_path_with_a_space(tmp_path, channel):
+    files = {"bin/lang": '#!/bin/sh\necho "$1 ${2##*/}"', "bin/tool": f"#!{PLACEHOLDER}/bin/lang -w\n"}
+    channel.add("a", files=files)
+    project = Project(tmp_path / "project", tmp_path / "my store", tmp_path / "home")
+    assert project.needs("a", channels=[channel.path]).out("run", "tool") == "-w tool"

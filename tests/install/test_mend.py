@@ -20,6 +20,7 @@ def contents(prefix):
     return {path: (path.lstat().st_mode, path.is_file() and path.read_bytes()) for path in paths}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage",
     [

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -165,3 +167,12 @@ def test_a_lock_survives_its_text(pool, random):
                 Request(subdir), tuple(sorted(chosen, key=lambda f: f.name))
             )
     assert parse_lock(lock_text(lock), "lock") == lock
+
+
+def test_exclude_newer_as_an_age_or_a_moment(project, channel):
+    channel.add("a", "1"), channel.add("a", "2", timestamp=1_600_003_600_000)  # 13:26:40 UTC on 2020-09-13.
+    channel.add("a", "3", timestamp=int(time.time() - 24 * 3600) * 1000)
+    for limit, version in (("7d", "2"), ("2020-09-13T15:00:00+02:00", "1"), ("2020-09-13T15:00:00", "2")):
+        project.needs("a", workspace=f"exclude-newer = '{limit}'").run("lock", "--update")
+        assert project.pins() == {"a": version}
+    assert "is not a date" in project.needs("a", workspace="exclude-newer = 'last week'").fails("lock")

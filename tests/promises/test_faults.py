@@ -39,6 +39,7 @@ def leave_room(remount, seen, what, room):
     remount(f"{what}={used + room}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("what", ["nr_blocks", "nr_inodes"])
 def test_a_full_store_gives_a_clear_error_and_loses_nothing(project, channel, what):
     channel.add("a"), channel.add("b", files={f"share/{n}/f": str(n) for n in range(12)})
@@ -97,6 +98,7 @@ def zero(path):
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_after_a_power_cut_no_torn_object_is_served(project, channel, tmp_path, seed):
     channel.add("a")
@@ -111,6 +113,7 @@ def test_after_a_power_cut_no_torn_object_is_served(project, channel, tmp_path, 
     assert project.out("run", "sh", "-c", "a && $ENVLOCK_EXE run a", before=rebooted) == "a 1.0\na 1.0"
 
 
+@pytest.mark.slow
 def test_32_processes_share_a_store_with_gc_running(project, channel):
     for name in "abcdef":
         channel.add(name)

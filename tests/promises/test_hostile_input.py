@@ -47,6 +47,7 @@ def capped():
     resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "start",
     [
@@ -68,6 +69,7 @@ def test_a_huge_expansion_is_refused_under_caps(project, channel, start):
     assert "is refused" in project.fails("install", preexec_fn=capped) and not project.objects("trees")
 
 
+@pytest.mark.slow
 def test_text_stays_text_in_every_message(project, channel):
     quoted = json.dumps(NASTY)
     channel.add("a", license=NASTY), channel.add("bad", unlisted=[(f"../{NASTY}", "")])

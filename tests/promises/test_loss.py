@@ -50,6 +50,7 @@ def test_a_dist_that_envlock_wrote_is_adopted_wherever_it_is_copied(wheels):
     assert [path.name for path in (*dist.glob("*.whl"), *dist.glob("simple/*/"))] == ["v-1-py3-none-any.whl", "v"]
 
 
+@pytest.mark.slow
 def test_a_target_is_replaced_only_by_its_own_format(project, channel):
     channel.add("a"), project.needs("a").run("lock")
     notes = project.file("notes", "my own words, here\n")
@@ -144,7 +145,7 @@ def test_a_purged_program_is_mended_and_the_hosts_does_not_stand_in(project, cha
     assert project.out("run", "true") == "true 1.0"
 
 
-@pytest.mark.parametrize("command", ["build", "fetch", "add"])
+@pytest.mark.parametrize("command", ["build", pytest.param("fetch", marks=pytest.mark.network), "add"])
 def test_git_never_stages_the_state_folder(wheels, channel, command):
     channel.add("a"), commit(wheels.folder)
     wheels.run(command, *(["a"] if command == "add" else [])), git(wheels.folder, "add", "-A")

@@ -18,6 +18,7 @@ NEEDS = "needs = open('requirements.in').read().split()"
 LISTS = "import os\nfiles['lib.py'] = f'SEEN = {sorted(os.listdir())}'"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("editable", ["true", "false"])
 def test_dynamic_dependencies_follow_whatever_the_backend_reads(local, index, editable):
     index.add("one"), index.add("two")
@@ -181,6 +182,7 @@ def test_an_environments_name_as_the_command_is_one_error(project, channel):
     assert project.run("run", "py312", "python", status=2).stderr == cold
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_damaged_stamp_or_memo_is_a_miss(local, seed):
     local_project(

@@ -94,6 +94,7 @@ def test_a_manifests_s3_endpoint_does_not_get_the_aws_variables(project, server)
     assert "AWS_" in project.run("install", env=keys, status=1).stderr and not server.log
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["~/private", "../home/private", "link", ".git"])
 def test_a_clone_shows_its_builds_no_outside_folder(local, path):
     local.file("../home/private/key", "mine"), (local.folder / "link").symlink_to(local.home / "private")
@@ -180,6 +181,7 @@ def test_a_backend_cannot_write_in_the_clone(real, index, sandbox):
     assert not [path for path in files_in(real.folder) if path.read_bytes().endswith(b"hostile")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link", ["", "envs", "bin", "bin/pip", "stamps", "roots", "tasks", "locks", ".gitignore"])
 def test_nothing_shipped_under_envlock_is_followed_or_run(project, channel, link):
     channel.add("a"), channel.add("b"), project.file("in", "")
@@ -260,6 +262,7 @@ def test_a_channels_token_is_written_nowhere(project, server, tmp_path):
     assert not [path for path in (project.lock, *files_in(project.store)) if b"hunter22" in path.read_bytes()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("password", ["p@ss@word", "pa/ss/word", "pa%41ss%word", "pa#ss?wo:rd é", "12/34@127.0.0.1:9/"])
 def test_a_password_is_sent_whole_to_its_host(project, server, password):
     server.authorization = "Basic " + base64.b64encode(f"me:{password}".encode()).decode()
@@ -415,6 +418,7 @@ def test_a_solve_group_keeps_each_members_private_index(project, indexes, index,
     assert project.pins("-e", "b")["tabulate"] == "1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "table",
     [

@@ -219,6 +219,7 @@ def fresh_clone(project, top):
     return clone
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(HISTORIES))
 def test_a_warm_answer_is_the_cold_one(project, channel, index, tmp_path, seed):
     chance = random.Random(seed)

@@ -94,6 +94,7 @@ def check(seed, folder):
     return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", range(4))
 def test_an_answer_is_found_exactly_when_one_exists(tmp_path, monkeypatch, part):
     monkeypatch.setenv("ENVLOCK_STORE", str(tmp_path / "store"))

@@ -124,6 +124,7 @@ def test_the_first_index_owns_a_name(project, index, tmp_path, serve):
     project.copy("other", own_store=True).run("install")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["separate", "ranges", "whole"])
 @pytest.mark.parametrize("json_pages", [True, False])
 def test_metadata_is_had_without_the_whole_wheel(project, tmp_path, serve, way, json_pages):
@@ -230,6 +231,7 @@ def test_adding_again_keeps_extras_and_a_wrong_extra_is_named(project, index):
     assert "given twice" in project.fails("add", "--pypi", "a<2", "a>0")
 
 
+@pytest.mark.slow
 def test_stepping_back_through_many_releases(project, index):
     index.add("sock", "1"), index.add("sock", "2")
     for version in range(1, 150):
@@ -250,6 +252,7 @@ def test_a_conflict_is_a_chain_from_the_manifest(project, channel, index):
     assert 'write "==1"' in project.write(mixed(index, "web = '1'")).fails("lock")
 
 
+@pytest.mark.slow
 def test_a_search_that_gives_up_says_where(project, index):
     holes = range(7)  # Eight pigeons cannot share seven holes, which takes a search very long to learn.
     for pigeon in range(8):
@@ -280,3 +283,14 @@ def test_wheels_install_by_their_scheme(project, index):
     index.add("evil", files={"../x": ""})
     project.run("add", "--pypi", "evil")
     assert "leaves its folder" in project.fails("install")
+
+
+def test_extras_of_a_conda_package_come_from_its_egg_info(project, channel, index):
+    info = "site-packages/old-1.0-py3.egg-info"
+    files = {f"{info}/PKG-INFO": "Metadata-Version: 1.1\nName: old\nVersion: 1.0\n"}
+    files[f"{info}/requires.txt"] = "[fast]\nspeed\n\n[fast:sys_platform == 'win32']\nwindows\n\n[other]\nunasked\n"
+    channel.add("old", "1.0", ["python"], files, subdir="noarch", noarch="python")
+    index.add("old"), index.add("speed"), index.add("app", requires=["old[fast]"])
+    project.write(mixed(index, "app = '*'", "old = '*'")).run("lock")
+    kinds = {name: package["kind"] for name, package in project.packages().items()}
+    assert kinds == {"app": "pypi", "old": "conda", "python": "conda", "speed": "pypi"}

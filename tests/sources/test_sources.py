@@ -122,3 +122,12 @@ def test_fetch_is_enough_to_build_offline(real, server, tmp_path):
     other = real.copy("other", own_store=True)
     other.run("fetch"), other.run("store", "gc")
     assert other.json("build", "--offline")["steps"][0]["sandbox"] == "bubblewrap"
+
+
+def test_an_overlay_is_not_written_through_the_sources_link(local):
+    outside = local.file("../outside/kept", "mine")
+    local.file("over", "laid")
+    (local.file("src/a", "").parent / "door").symlink_to(outside.parent)
+    local.write(copying("s", "[sources.s]\npath = 'src'\noverlay = { 'door/kept' = 'over' }")).run("lock")
+    assert "leads out of it through a link" in local.fails("build")
+    assert outside.read_text() == "mine"

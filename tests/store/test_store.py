@@ -101,6 +101,7 @@ def test_ten_installs_at_once_fetch_each_file_once(project, channel, serve):
     assert server.statuses(".conda") == [200] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", ["ENOSYS", "ENOLCK", "EBADF"])
 def test_it_is_safe_where_flock_fails(project, channel, code):
     channel.add("a")

@@ -28,6 +28,8 @@ def cache_server(folder, *arguments):
     ) as process:
         process.url = process.stdout.readline().strip()
         yield process
+        process.terminate()  # Unlike a kill, this lets `./dev coverage` see what it ran.
+        process.wait(60)
 
 
 def free_ports(count):
