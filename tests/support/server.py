@@ -89,7 +89,8 @@ class Server(ThreadingHTTPServer):
     def __init__(self, folder, tls=None):
         super().__init__(("127.0.0.1", 0), Handler)
         if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True)
+            # A handshake in the thread that accepts would keep every other client waiting.
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.folder, self.log, self.faults = folder, [], {}
         self.authorization, self.ranges, self.delay = None, True, 0
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
