@@ -11,7 +11,7 @@ from envlock.base.files import remove
 from envlock.project.load import parse_project
 from tests.support.project import ENVLOCK, REPOSITORY, as_plain_user
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CONTRIBUTING.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
 
 def examples(page, language):
