@@ -7,6 +7,7 @@ from pathlib import Path
 from envlock import inputs
 from envlock.base.digest import key_of
 from envlock.base.files import write_atomic
+from envlock.base.settings import user_folder
 from envlock.inputs import machine
 from envlock.store.store import Store
 
@@ -29,14 +30,7 @@ def write_launcher(store: Store) -> Path | None:
     in_store = _with_files(store.path(inner), files)
     if in_store:
         return in_store
-    return _with_files(_users_cache() / inner, files)
-
-
-def _users_cache() -> Path:
-    import platformdirs  # Only a store that cannot be written needs it.
-
-    with inputs.watching_variables():
-        return platformdirs.user_cache_path("envlock")
+    return _with_files(user_folder("cache") / inner, files)
 
 
 def _with_files(folder: Path, files: dict[str, str]) -> Path | None:

@@ -1,7 +1,7 @@
 """File operations that leave nothing half-done."""
 
 import os
-import shutil
+import stat
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -63,7 +63,7 @@ def replacing(path: Path, mode: int | None = None, durable: bool = True, follow:
         if mode is not None:
             scratch.chmod(mode)
         elif path.exists():
-            shutil.copymode(path, scratch)
+            scratch.chmod(stat.S_IMODE(path.stat().st_mode))
         scratch.replace(path)
     except OSError as error:
         if error.filename in (None, str(scratch)):  # The user knows the file by its real name.
@@ -113,6 +113,8 @@ def remove(path: Path) -> None:
             if not os.path.islink(child):
                 with suppress(OSError):
                     os.chmod(child, 0o700)
+    import shutil  # It loads three compression libraries.
+
     shutil.rmtree(path, ignore_errors=True)
 
 

@@ -38,3 +38,20 @@ def convert(data: object, model: type[T], where: str, key: str = "", advice: Map
         if fault.key:
             where = f"{where}: {fault.key}"
         raise EnvlockError(f"{where}: {fault.problem}", fault.hint) from None
+
+
+def check_no_nul(value: object, key: str = "") -> None:
+    """No path, variable or command can hold one. `value` is a TOML table, or anything in one."""
+    if isinstance(value, str):
+        is_file_url = value.lstrip().startswith(("file:", "git+file:"))
+        if "\0" in value or (is_file_url and "%00" in value):
+            raise EnvlockError(f"{key}: it holds a NUL character", "take out the \\u0000 or %00")
+    elif isinstance(value, list):
+        for number, item in enumerate(value):
+            check_no_nul(item, f"{key}[{number}]")
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            shown = name.replace("\0", "\\u0000")
+            inner_key = f"{key}.{shown}" if key else shown
+            check_no_nul(name, inner_key)
+            check_no_nul(item, inner_key)

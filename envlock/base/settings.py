@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
-from envlock.base.schema import Table, convert, parse_toml
+from envlock.base.schema import Table, check_no_nul, convert, parse_toml
 
 
 class Network(Table, frozen=True):
@@ -52,13 +52,13 @@ class Settings(Table, frozen=True):
     signing_key: str = ""
 
 
-def user_folder(kind: Literal["config", "state"]) -> Path:
+def user_folder(kind: Literal["config", "data", "state", "cache"]) -> Path:
     """envlock's folder of that kind in the user's home."""
     import platformdirs  # It is slow to import, and variables can name every path instead.
 
-    find = platformdirs.user_config_path if kind == "config" else platformdirs.user_state_path
     with inputs.watching_variables():
-        return find("envlock")
+        folder: Path = getattr(platformdirs.PlatformDirs("envlock"), f"user_{kind}_path")
+    return folder
 
 
 def settings_path() -> Path:
@@ -71,7 +71,10 @@ def load_settings() -> Settings:
     path = settings_path()
     settings = Settings()
     if inputs.exists(path) or inputs.variable("ENVLOCK_CONFIG"):  # A file that was named has to be there.
-        settings = convert(parse_toml(read_text(path), str(path)), Settings, str(path))
+        table = parse_toml(read_text(path), str(path))
+        settings = convert(table, Settings, str(path))
+        for key, value in table.items():
+            check_no_nul(value, f"{path}: {key}")
     if sandbox := inputs.variable("ENVLOCK_SANDBOX"):
         checked = convert({"sandbox": sandbox}, Build, "ENVLOCK_SANDBOX").sandbox
         settings = replace(settings, build=replace(settings.build, sandbox=checked))

@@ -13,7 +13,7 @@ from envlock.store import records
 from envlock.store.contents import add_tree, files_of, tree_name
 from envlock.store.store import Store
 from envlock.store.substitutes import StepResult
-from envlock.store.unpack import unpack_tar
+from envlock.store.unpack import reading, unpack_tar
 
 TOP = "v1"
 MAX_RESULTS_BYTES = 1 << 20
@@ -111,5 +111,5 @@ def write_tree(store: Store, content: str, sink: IO[bytes]) -> None:
 
 def read_tree(store: Store, content: str, packed: Path) -> None:
     """Unpack into the store, if it is what its name says."""
-    with packed.open("rb") as stream:
+    with reading("it"), packed.open("rb") as stream:
         add_tree(store, "it", lambda writer: unpack_tar(stream, writer), packed.stat().st_size, expected=content)

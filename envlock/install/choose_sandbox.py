@@ -2,10 +2,8 @@
 
 from envlock.context import Context
 from envlock.install.realise import realise
-from envlock.install.sandbox_search import own_bubblewrap, strongest_sandbox
+from envlock.install.sandbox_search import strongest_sandbox
 from envlock.sandbox.jail import Sandbox
-
-__all__ = ["choose_sandbox", "own_bubblewrap"]
 
 
 def choose_sandbox(context: Context, may_fetch: bool) -> Sandbox:

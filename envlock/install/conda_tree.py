@@ -9,14 +9,11 @@ from envlock.base.report import Advance
 from envlock.context import Context
 from envlock.fetch import downloads
 from envlock.fetch.trees import Wanted
-from envlock.install.conda_info import MAX_METADATA_BYTES, OLD_PLACEHOLDER, PathRule
 from envlock.lockfile.model import CondaFile
 from envlock.net.transfer import FetchError
 from envlock.net.urls import channel_url, child_url
 from envlock.store.downloads import Artifact
 from envlock.store.store import TreeKind
-
-__all__ = ["MAX_METADATA_BYTES", "OLD_PLACEHOLDER", "PathRule", "artifact_of", "fetch", "wanted"]
 
 
 def artifact_of(file: CondaFile, root: Path) -> Artifact:

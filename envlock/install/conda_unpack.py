@@ -10,7 +10,8 @@ from envlock.install.prefix_rewrite import has_wide_placeholder
 from envlock.store import records
 from envlock.store.downloads import Artifact
 from envlock.store.listing import Entry, encode_listing, read_chunks
-from envlock.store.unpack import BadArchive, TreeWriter, reading, unpack_tar
+from envlock.store.tree_writer import BadArchive, TreeWriter
+from envlock.store.unpack import reading, unpack_tar
 
 
 class _Index(msgspec.Struct):

@@ -17,6 +17,7 @@ from envlock.store import records
 from envlock.store.downloads import Artifact
 from envlock.store.listing import encode_listing
 from envlock.store.store import TreeKind
+from envlock.store.tree_writer import TreeWriter
 
 
 def artifact_of(file: PypiFile) -> Artifact:
@@ -70,7 +71,7 @@ def address_of(context: Context, file: PypiFile, root: Path, trusting: bool = Tr
 
 def _unpack(packed: Path, staged: Path, artifact: Artifact) -> None:
     # Only a tree that is missing needs the archive libraries.
-    from envlock.store.unpack import TreeWriter, reading, unpack_zip
+    from envlock.store.unpack import reading, unpack_zip
 
     with reading(artifact.filename):
         writer = TreeWriter(staged / "files", packed.stat().st_size)

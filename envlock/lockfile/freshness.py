@@ -93,11 +93,3 @@ def _list_change(old: tuple[str, ...], new: tuple[str, ...]) -> str:
     if removed:
         return f"no longer has {some(removed)}"
     return "changed order"
-
-
-def describe(reasons: dict[str, str]) -> str:
-    """One line for each cause."""
-    causes: dict[str, list[str]] = {}
-    for label, reason in reasons.items():
-        causes.setdefault(reason, []).append(label)
-    return "\n".join(f"  {some(labels, 3)}: {reason}" for reason, labels in causes.items())

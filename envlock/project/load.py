@@ -7,7 +7,7 @@ from typing import Any
 from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
-from envlock.base.schema import convert, parse_toml
+from envlock.base.schema import check_no_nul, convert, parse_toml
 from envlock.inputs.discovery import entered_manifest, find_manifest
 from envlock.net.urls import channel_without_secrets
 from envlock.project import matrix
@@ -26,7 +26,7 @@ from envlock.project.manifest import schema
 from envlock.project.manifest.dates import cutoff_text
 from envlock.project.manifest.pixi import pixi_renames
 from envlock.project.manifest.pyproject import Pyproject
-from envlock.project.manifest.validation import check_manifest, check_no_nul, located
+from envlock.project.manifest.validation import check_manifest, located
 from envlock.project.model import Environment, Project
 from envlock.project.requirements.pypi import project_name
 from envlock.project.roles import Role, role_of

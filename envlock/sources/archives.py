@@ -1,6 +1,5 @@
 """Source archives, unpacked into the store."""
 
-import zipfile
 from pathlib import Path
 
 import msgspec
@@ -13,16 +12,15 @@ from envlock.store import records
 from envlock.store.contents import copy_out
 from envlock.store.downloads import Artifact
 from envlock.store.listing import Entry, encode_listing
-from envlock.store.unpack import TreeWriter, reading, unpack_tar, unpack_zip
+from envlock.store.tree_writer import TreeWriter
 
 
 def unpack(packed: Path, staged: Path, artifact: Artifact) -> None:
-    with reading(artifact.filename), packed.open("rb") as stream:
+    from envlock.store.unpack import reading, unpack_by_name  # Only a missing tree needs the archive libraries.
+
+    with reading(artifact.filename):
         writer = TreeWriter(staged / "files", packed.stat().st_size)
-        if artifact.filename.endswith((".zip", ".whl")) and zipfile.is_zipfile(packed):
-            unpack_zip(packed, writer)
-        else:
-            unpack_tar(stream, writer)
+        unpack_by_name(packed, artifact.filename, writer)
         entries = writer.finish()
     records.write_record(staged, [encode_listing(entries)], [artifact.download], _wrapping(entries))
 

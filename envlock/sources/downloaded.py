@@ -1,9 +1,6 @@
 """Sources that are one file with a hash: fetched by URL, or handed over by the user."""
 
 import re
-import tarfile
-import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -63,7 +60,6 @@ class Download(msgspec.Struct, frozen=True):
             return self.extract
         if "." in self.artifact.filename:
             return bool(_ARCHIVE.search(self.artifact.filename))
-        path = self._get(context, lambda amount: None)  # Its name says nothing.
-        with suppress(EOFError):
-            return zipfile.is_zipfile(path) or tarfile.is_tarfile(path)
-        return False
+        from envlock.store.unpack import is_archive  # Its name says nothing, so the archive libraries must.
+
+        return is_archive(self._get(context, lambda amount: None))

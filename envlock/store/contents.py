@@ -11,7 +11,7 @@ from envlock.base.errors import EnvlockError
 from envlock.store import records
 from envlock.store.listing import FIXED_TIME, Entry, encode_listing, read_chunks, walk
 from envlock.store.store import Store, TreeKind
-from envlock.store.unpack import BadArchive, TreeWriter, reading
+from envlock.store.tree_writer import BadArchive, TreeWriter, naming_faults
 
 
 def content_of(entries: Iterable[Entry]) -> str:
@@ -37,7 +37,7 @@ def add_tree(
 ) -> str:
     """Store what `fill` writes, and give its content digest."""
     with store.scratch() as staged:
-        with reading(label):
+        with naming_faults(label):
             writer = TreeWriter(staged / "files", packed_size)
             fill(writer)
             entries = writer.finish()

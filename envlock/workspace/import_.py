@@ -30,7 +30,8 @@ from envlock.project.model import LockTarget, Project, Request
 from envlock.project.requirements.conda import spec_name
 from envlock.project.roles import Role
 from envlock.workspace.edit import one_edit_at_a_time
-from envlock.workspace.resolve import resolve, resolver_for, with_git_contents
+from envlock.workspace.foreign_locks import with_git_contents
+from envlock.workspace.resolve import resolve, resolver_for
 from envlock.workspace.workspace import Workspace
 
 

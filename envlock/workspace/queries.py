@@ -1,15 +1,10 @@
 """What a manifest and its lock say, without resolving or installing."""
 
-import os
-from pathlib import Path
-
 import msgspec
 
 from envlock.base import report
 from envlock.base.errors import EnvlockError, some
-from envlock.base.files import read_text
 from envlock.lockfile.model import Lock
-from envlock.lockfile.read import parse_lock
 from envlock.project.model import LockTarget
 from envlock.project.tasks import Parameter, Task
 from envlock.workspace.select_environment import platform_here, select_name
@@ -114,21 +109,3 @@ def _parameter_text(parameter: Parameter) -> str:
     if parameter["choices"]:
         text += f"({'|'.join(parameter['choices'])})"
     return text
-
-
-def lock_at(workspace: Workspace, revision: str) -> Lock:
-    """The lock as a git revision has it, or the lock in another file."""
-    if os.path.isfile(revision):
-        return parse_lock(read_text(Path(revision)), revision)
-    from envlock.sources.git import GitError, git  # It brings in all that fetches, which no other query needs.
-
-    path = workspace.project.lock_path.resolve()
-    try:
-        commit = git(path.parent, "rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}").strip()
-    except GitError:
-        hint = "give a git revision or a lock's path"
-        raise EnvlockError(f"cannot read {revision}: git has no such revision here", hint) from None
-    if not git(path.parent, "ls-tree", commit, "--", path.name):
-        return Lock()
-    text = git(path.parent, "show", f"{commit}:./{path.name}")
-    return parse_lock(text, f"{revision}:{path.name}")

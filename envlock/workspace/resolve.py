@@ -4,16 +4,14 @@ from collections.abc import Collection
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
+from envlock import inputs
 from envlock.context import Context
-from envlock.lockfile.model import Lock, PypiFile
+from envlock.lockfile.merge import both_sides
+from envlock.lockfile.model import Lock
 from envlock.project.model import LockTarget, Project
 from envlock.resolve.conflict_report import Impossible
 from envlock.resolve.relock import relock
 from envlock.resolve.resolver import Resolver
-from envlock.sources.declared import pin_sources
-from envlock.sources.git import remote_url, snapshot
 
 if TYPE_CHECKING:
     from envlock.build.python.source_locks import SourceLocks
@@ -64,18 +62,17 @@ def resolve(context: Context, project: Project, old: Lock, update: Collection[st
             raise impossible.explained(project) from None
     if not project.sources:
         return Lock(lock.targets)
+    from envlock.sources.declared import pin_sources  # For git and downloads.
+
     return Lock(lock.targets, pin_sources(context, project, old, names))
 
 
-def with_git_contents(context: Context, project: Project, lock: Lock) -> Lock:
-    """Other tools pin a git dependency by commit alone. envlock also pins its content."""
-    for target, pins in lock.targets.items():
-        lock.targets[target] = replace(pins, pypi=tuple(_with_content(context, project, file) for file in pins.pypi))
-    return lock
+def starting_lock(context: Context, project: Project, conflicted_text: str | None) -> Lock:
+    """The pins to keep, where there is no lock that can be read."""
+    if conflicted_text is not None:
+        return both_sides(conflicted_text, project.lock_path)
+    if project.is_pixis and inputs.exists(project.root / "pixi.lock"):
+        from envlock.workspace.foreign_locks import pins_of_pixi_lock  # For PyYAML.
 
-
-def _with_content(context: Context, project: Project, file: PypiFile) -> PypiFile:
-    if file.kind != "git" or file.content:
-        return file
-    _, content = snapshot(context, remote_url(file.location, project.root), file.commit)
-    return replace(file, content=content)
+        return pins_of_pixi_lock(context, project)
+    return Lock()

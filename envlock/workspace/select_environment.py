@@ -1,15 +1,24 @@
 """Which environment a name stands for on this machine."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from envlock import inputs
 from envlock.base import host
 from envlock.base.errors import EnvlockError, some
 from envlock.base.versions import version_key
-from envlock.gpu.detect import detect
 from envlock.project.matrix import part
 from envlock.project.model import Environment, LockTarget, Project, Request
 from envlock.project.tasks import homes
+
+if TYPE_CHECKING:
+    from envlock.gpu.detect import Gpus
+
+
+def _gpus() -> "Gpus":
+    from envlock.gpu.detect import detect  # For subprocess.
+
+    return detect()
 
 
 def host_glibc() -> str:
@@ -22,7 +31,7 @@ def platform_here(project: Project, name: str) -> str | None:
     fit = [platform for platform, request in requests.items() if request.subdir == host.subdir()]
     fit = _those_that_fit(fit, requests, "glibc", host_glibc)
     if len(fit) > 1:
-        fit = _those_that_fit(fit, requests, "cuda", lambda: detect().cuda or "")
+        fit = _those_that_fit(fit, requests, "cuda", lambda: _gpus().cuda or "")
     return next(iter(fit), None)
 
 
@@ -37,7 +46,7 @@ def _those_that_fit(
 def gpu_obstacle(environment: Environment) -> str:
     if not environment.axes.keys() & {"cuda", "rocm"}:
         return ""
-    return detect().obstacle(environment.axes)
+    return _gpus().obstacle(environment.axes)
 
 
 def select_name(project: Project, asked: str | None) -> str:

@@ -15,7 +15,6 @@ from envlock.base.files import read_text, remove_leftovers, write_atomic
 from envlock.base.settings import CacheTable, settings_path
 from envlock.base.trust import ProjectTrust
 from envlock.context import Context
-from envlock.lockfile.merge import both_sides
 from envlock.lockfile.model import Lock, Pins
 from envlock.lockfile.read import parse_lock
 from envlock.lockfile.write import lock_text
@@ -150,25 +149,17 @@ class Workspace:
         return self.adopt(self.project, self.resolve(self.project, update))
 
     def resolve(self, project: Project, update: Collection[str] | None = None) -> Lock:
-        from envlock.workspace.resolve import resolve  # For py-rattler.
+        from envlock.workspace.resolve import resolve, starting_lock  # For py-rattler.
 
         _check_specs(project)
         check_other_tools_tables(project)
-        old = self._lock_to_start_from(project)
+        if self.lock_text is None or self.is_conflicted:
+            old = starting_lock(self.context, project, self.lock_text)
+        else:
+            old = self.read_lock()
         # The lock stands for all that the search read.
         with inputs.Recording(apart=True):
             return resolve(self.context, project, without_rebuilt_files(self.context, project, old), update)
-
-    def _lock_to_start_from(self, project: Project) -> Lock:
-        if self.is_conflicted:
-            return both_sides(self.lock_text or "", project.lock_path)
-        if self.lock_text is not None:
-            return self.read_lock()
-        if project.is_pixis and inputs.exists(project.root / "pixi.lock"):
-            from envlock.workspace.pixi_pins import pins_of_pixi_lock  # For PyYAML.
-
-            return pins_of_pixi_lock(self.context, project)
-        return Lock()
 
     def adopt(self, project: Project, lock: Lock) -> bool:
         """Write a lock, and the manifest that it answers if that is new. Says whether the lock changed."""

@@ -47,3 +47,8 @@ def test_text_that_is_never_decoded_may_spell_one(project):
 def test_a_nul_in_a_path_from_elsewhere_is_refused(read, address):
     with pytest.raises(api.EnvlockError, match="NUL"):
         read(address)
+
+
+def test_a_nul_in_the_settings_is_refused_with_its_key(project):
+    project.settings('signing-key = "a\\u0000"')
+    assert "config.toml: signing-key: it holds a NUL" in project.fails("lock")

@@ -4,8 +4,15 @@ import shutil
 import subprocess
 
 import pytest
+from msgspec.structs import replace
 
 from envlock.base.files import remove
+from envlock.build.python.backend_steps import backend_step
+from envlock.build.python.hook_call import Hook
+from envlock.build.steps.step import BuildEnvironment, step_key
+from envlock.context import Context
+from envlock.lockfile.model import CondaFile, Pins, PypiFile
+from envlock.project.model import Request
 from tests.support.builds import built, delivered
 from tests.support.project import REPOSITORY, Project
 
@@ -46,3 +53,23 @@ def test_a_version_1_store_opens(old, tmp_path):
     old.run("store", "verify")
     works_with_no_network(old)
     assert old.objects("envs") == environments != []
+
+
+# As version 1 worked them out, by the packages that build with the host's files.
+SOURCE_PACKAGE_KEYS = {
+    (): "6f3e7da0bfb61d5ff14576519596c834df58504699a643b509ba2c5500a8f9cf",
+    ("app",): "374a68ca8606f77262076e046add718cdfa6f897bb17d01f9df47b4f08936fcb",
+}
+
+
+@pytest.mark.parametrize("host", SOURCE_PACKAGE_KEYS)
+def test_a_source_package_has_the_key_that_version_1_caches_hold(host, monkeypatch, tmp_path):
+    monkeypatch.setenv("ENVLOCK_STORE", str(tmp_path)), monkeypatch.setenv("ENVLOCK_CONFIG", "/dev/null")
+    request = Request("linux-64", backend=("own:hooks", "tools"))
+    request = replace(request, pypi_rules=replace(request.pypi_rules, host=host))
+    python = CondaFile("python", "3.12.1", "0", "c", "linux-64", "python.conda", sha256="a" * 64)
+    sdist = PypiFile("app", "1.0", "index", "pypi", "app-1.0.tar.gz", sha256="b" * 64)
+    with Context() as context:
+        environment = BuildEnvironment(Pins(request, (python,)), "/")
+        step = backend_step(context, sdist, environment, Hook.BUILD, "-static-libstdc++")
+        assert step_key(step.inputs(context, {})) == SOURCE_PACKAGE_KEYS[host]

@@ -18,7 +18,7 @@ from envlock.build.step_sandbox import FIXED_PREFIX, FIXED_TOP
 from envlock.context import Context
 from envlock.fetch.trees import ensure_trees
 from envlock.install import conda_tree
-from envlock.install.conda_tree import OLD_PLACEHOLDER, PathRule
+from envlock.install.conda_info import OLD_PLACEHOLDER, PathRule
 from envlock.project.matrix import stack_of
 from envlock.project.requirements.conda_matching import match_spec
 from envlock.store import records

@@ -5,7 +5,7 @@ import click
 from envlock import api
 from envlock.cli import options
 from envlock.cli.lock_changes import show_changes
-from envlock.workspace.queries import lock_at
+from envlock.workspace.diff import lock_at
 
 
 @click.command()

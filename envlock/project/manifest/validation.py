@@ -15,7 +15,6 @@ from envlock.project.requirements.pypi import requirement_text
 # Names go into paths and prompts.
 SAFE_NAME = re.compile(r"[A-Za-z0-9_][\w.-]{0,99}", re.ASCII)
 VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_FILE_URL_WITH_NUL = re.compile(r"\s*(git\+)?file:\S*%00")
 
 
 @contextmanager
@@ -36,22 +35,6 @@ def check_variables(variables: dict[str, str], key: str) -> None:
         if not VARIABLE.fullmatch(name) or "\0" in value:
             hint = "a name has letters, digits and '_', and a value has no NUL"
             raise EnvlockError(f"{key}: {name!r} cannot be set as a variable", hint)
-
-
-def check_no_nul(value: object, key: str = "") -> None:
-    """No path, variable or command can hold one. `value` is a TOML table, or anything in one."""
-    if isinstance(value, str):
-        if "\0" in value or _FILE_URL_WITH_NUL.match(value):
-            raise EnvlockError(f"{key}: it holds a NUL character", "take out the \\u0000 or %00")
-    elif isinstance(value, list):
-        for number, item in enumerate(value):
-            check_no_nul(item, f"{key}[{number}]")
-    elif isinstance(value, dict):
-        for name, item in value.items():
-            shown = name.replace("\0", "\\u0000")
-            inner_key = f"{key}.{shown}" if key else shown
-            check_no_nul(name, inner_key)
-            check_no_nul(item, inner_key)
 
 
 def check_manifest(manifest: Manifest, workspace: Workspace) -> None:

@@ -17,6 +17,7 @@ from envlock.fetch.trees import ensure_trees
 from envlock.index.pypi_metadata import read_metadata
 from envlock.index.remote_zip import NoRanges, open_remote
 from envlock.install import conda_tree
+from envlock.install.conda_info import MAX_METADATA_BYTES
 from envlock.lockfile.model import CondaFile
 from envlock.project.manifest.pyproject import with_marker
 from envlock.project.requirements.pypi import project_name
@@ -121,7 +122,7 @@ def _paths_json(archive: zipfile.ZipFile) -> str | None:
             if member.name != "info/paths.json":
                 continue
             if stream := members.extractfile(member):
-                return stream.read(conda_tree.MAX_METADATA_BYTES).decode(errors="replace")
+                return stream.read(MAX_METADATA_BYTES).decode(errors="replace")
     return None
 
 
