@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from envlock.base import host, workers
 from envlock.build.outcomes import Outcome, Outcomes
-from envlock.build.results import is_confined_enough, log_path, result_name, store_result, stored_result
+from envlock.build.results import failed_name, is_confined_enough, log_path, result_name, store_result, stored_result
 from envlock.build.steps.step import Needed, Step, step_key
 from envlock.context import Context
 from envlock.fetch.trees import obtain_content
@@ -156,7 +156,7 @@ class Builder:
         store.lease()
         result = self._run_elsewhere(step, key, needed) or self._run_here(step, key, needed)
         store_result(store, result, log_path(store, key))
-        store.discard(f"failed/{key}")
+        store.discard(failed_name(key))
         log_path(store, key).unlink(missing_ok=True)
         self.outcomes.lost.discard(result)
         return result

@@ -27,6 +27,7 @@ from envlock.project.builds.matrix import BuildMatrix, Run
 from envlock.project.manifest.build_schema import OutputTable
 from envlock.project.matrix import Axes, part
 from envlock.project.model import LockTarget, Project
+from envlock.project.roles import name_within_role
 from envlock.sources.declared import declared_source
 from envlock.sources.paths import ProjectPath, read_for_build
 
@@ -190,7 +191,7 @@ class Plan:
     def _project_wheel(self, name: str) -> PlannedOutput:
         """For a project with a [build-system] and no steps. `name` is a cell's environment with the project in it."""
         tooling, environment = self._project.tooling[name], self._environment(name)
-        cell = name.removeprefix("wheel:")
+        cell = name_within_role(name)
         own = next(file for file in environment.pins.pypi if file.is_local and file.location == ".")
         build = environment.builds[own.name]
         assert isinstance(build, BackendStep)

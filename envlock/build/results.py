@@ -10,14 +10,19 @@ from envlock.context import Context
 from envlock.store import records
 from envlock.store.contents import tree_name
 from envlock.store.listing import FIXED_TIME, encode_listing, read_chunks, write_file
-from envlock.store.store import Store
+from envlock.store.store import ObjectKind, Store
 from envlock.store.substitutes import StepResult
 
 _LEVELS = ("none", "landlock", "bubblewrap")
 
 
 def result_name(key: str) -> str:
-    return f"steps/{key}"
+    return ObjectKind.STEP.named(key)
+
+
+def failed_name(key: str) -> str:
+    """That of the folder which a failed run left."""
+    return f"failed/{key}"
 
 
 def log_path(store: Store, key: str) -> Path:

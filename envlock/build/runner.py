@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.build.outcomes import Outcomes
-from envlock.build.results import signers_of, weakest_sandbox
+from envlock.build.results import failed_name, signers_of, weakest_sandbox
 from envlock.build.step_sandbox import FIXED_PREFIX, InPlace, StepSandbox, fixed_prefix
 from envlock.build.steps.backend import TracedStep
 from envlock.build.steps.pack import PackStep
@@ -100,8 +100,8 @@ class Runner:
     def enter(self, step: SandboxedStep, key: str, needed: Needed) -> int:
         """Open a shell in the step's sandbox: in what a failed run left, or else on clean sources."""
         store = self.context.store
-        store.hold([f"failed/{key}"])
-        failed = store.path(f"failed/{key}")
+        store.hold([failed_name(key)])
+        failed = store.path(failed_name(key))
         with store.scratch() as clean:
             box = self._sandbox_for(step, needed, failed if failed.exists() else clean)
             if not failed.exists():
@@ -136,8 +136,8 @@ class Runner:
             hints.append("a build has no network: declare what it downloads under [sources]")
         hints += step.hints_for(tail)
         if step.is_declared:
-            self.context.store.discard(f"failed/{key}")
-            self.context.store.publish(top, f"failed/{key}")
+            self.context.store.discard(failed_name(key))
+            self.context.store.publish(top, failed_name(key))
             hints.append(f"`envlock build --shell {step.address}` opens a shell where it stopped")
         hints.append(f"the whole log is {log}")
         return StepFailed(f"{failure.work} failed:\n{tail}", "\n".join(hints))

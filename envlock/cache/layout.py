@@ -11,7 +11,7 @@ import zstandard
 from envlock.base.errors import EnvlockError
 from envlock.store import records
 from envlock.store.contents import add_tree, files_of, tree_name
-from envlock.store.store import Store
+from envlock.store.store import ObjectKind, Store
 from envlock.store.substitutes import StepResult
 from envlock.store.unpack import reading, unpack_tar
 
@@ -36,7 +36,7 @@ class FileEntry(msgspec.Struct, frozen=True):
 
     @property
     def store_name(self) -> str:
-        return f"downloads/{self.download_id}"
+        return ObjectKind.DOWNLOAD.named(self.download_id)
 
 
 class TreeEntry(msgspec.Struct, frozen=True):

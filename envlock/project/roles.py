@@ -20,6 +20,11 @@ def role_of(name: str) -> Role:
     return Role(prefix) if colon and prefix in set(Role) else Role.USER
 
 
+def name_within_role(name: str) -> str:
+    """Such as `py312`, for `wheel:py312`."""
+    return name.partition(":")[2]
+
+
 def packages_being_built(name: str) -> list[str]:
     """The source package that an environment builds, then the one whose build needs that, and so on."""
     packages = []

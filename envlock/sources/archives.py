@@ -12,6 +12,7 @@ from envlock.store import records
 from envlock.store.contents import copy_out
 from envlock.store.downloads import Artifact
 from envlock.store.listing import Entry, encode_listing
+from envlock.store.store import TreeKind
 from envlock.store.tree_writer import TreeWriter
 
 
@@ -35,7 +36,7 @@ def _wrapping(entries: list[Entry]) -> str:
 
 def unpacked(context: Context, artifact: Artifact, fetch: Fetcher) -> tuple[Path, str]:
     """The archive's tree, and the folder in it that holds the source."""
-    name = f"trees/source-{artifact.id}"
+    name = TreeKind.SOURCE.named(artifact.id)
     ensure_trees(context, [Wanted(name, artifact, fetch, unpack)])
     tree = context.store.path(name)
     wrapping = msgspec.json.decode(records.read_record(tree).details, type=str)

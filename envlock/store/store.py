@@ -39,6 +39,7 @@ class TreeKind(StrEnum):
 
     CONDA = "conda"
     WHEEL = "wheel"
+    SOURCE = "source"
     CONTENT = "content"
 
     def named(self, key: str) -> str:

@@ -6,7 +6,7 @@ from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.build.builder import Builder
 from envlock.build.environments import runner_for
 from envlock.build.outcomes import Outcomes
-from envlock.build.results import log_path, result_name
+from envlock.build.results import failed_name, log_path, result_name
 from envlock.build.steps.sandboxed import SandboxedStep
 from envlock.build.steps.step import in_order
 from envlock.workspace.build import plan_of
@@ -41,5 +41,5 @@ def _find_step(workspace: Workspace, address: str, mode: Mode) -> tuple[Sandboxe
         raise EnvlockError(f"there is no step {address}", hint)
     builder = Builder(context, runner_for(context).run)
     builder.build(need for step in matching for need in step.needs.values())
-    failed = [step for step in matching if context.store.path(f"failed/{builder.outcomes.key(step)}").exists()]
+    failed = [step for step in matching if context.store.path(failed_name(builder.outcomes.key(step))).exists()]
     return (failed or matching)[0], builder.outcomes

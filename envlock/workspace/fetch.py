@@ -13,6 +13,7 @@ from envlock.lockfile.model import CondaFile, Lock, PypiFile
 from envlock.project.model import LockTarget
 from envlock.project.roles import Role
 from envlock.sources.declared import declared_source
+from envlock.store.store import ObjectKind
 from envlock.workspace.gc_roots import keep
 from envlock.workspace.workspace import Mode, Workspace
 
@@ -25,9 +26,9 @@ def targets_for(workspace: Workspace, subdir: str) -> list[LockTarget]:
 
 def _package(context: Context, file: CondaFile | PypiFile, root: Path, advance: report.Advance) -> list[str]:
     if isinstance(file, CondaFile):
-        return [f"downloads/{conda_tree.fetch(context, file, root, advance).name}"]
+        return [ObjectKind.DOWNLOAD.named(conda_tree.fetch(context, file, root, advance).name)]
     if file.is_wheel:
-        return [f"downloads/{wheel_tree.fetch(context, file, root, advance).name}"]
+        return [ObjectKind.DOWNLOAD.named(wheel_tree.fetch(context, file, root, advance).name)]
     return source_of(file, root).fetch(context) if file.is_source else []
 
 

@@ -26,7 +26,7 @@ from envlock.install.realise import realise
 from envlock.store import records
 from envlock.store.contents import has_content
 from envlock.store.memos import asked
-from envlock.store.store import Store
+from envlock.store.store import ObjectKind, Store
 from envlock.store.substitutes import StepResult
 
 _MOST_TRACES = 16
@@ -93,7 +93,7 @@ class _TracedBuild:
         for name in records.read_record(self._store.path(result_name(result.key))).refs:
             if name.startswith(f"{EDITABLES}/") and not editable.is_intact(self._context, name):
                 return False
-            if name.startswith("envs/"):
+            if ObjectKind.ENVIRONMENT.includes(name):
                 prefix = realise(self._context, self._runner.spec_of(self._step.environment, ()))
                 if prefix != self._store.path(name):
                     return False
@@ -115,7 +115,7 @@ class _TracedBuild:
             if needs_snapshot:
                 keeps.append(name)
             if needs_snapshot or editable.mentions(out, box.prefix):
-                keeps.append(f"envs/{box.prefix.name}")
+                keeps.append(ObjectKind.ENVIRONMENT.named(box.prefix.name))
             key = self._key(trace, folders.content_seen(trace, snapshot.files, snapshot.entry))
             result = self._runner.store_output(step, key, out, box.level, box.uses_host)
         store_result(store, result, log, keeps)

@@ -16,7 +16,8 @@ class ProductFinder:
         folders = self.modules.get(name.rpartition(".")[2])
         if not folders:
             return None
-        for entry in sys.path if path is None else path:
+        search_path = sys.path if path is None else path
+        for entry in search_path:
             folder = os.path.relpath(os.path.realpath(entry or "."), os.path.realpath(self.project))
             if folder in folders:
                 return self.spec_in(name, folder)
