@@ -1,4 +1,4 @@
-"""Skipping a task while all that it last passed with is unchanged. Part of the fast path."""
+"""Skipping a task if nothing has changed since it last passed. Part of the fast path."""
 
 from envlock import inputs
 from envlock.activate import failure

@@ -8,8 +8,15 @@ from typing import TYPE_CHECKING
 
 from envlock.base import host, workers
 from envlock.build.outcomes import Outcome, Outcomes
-from envlock.build.results import failed_name, is_confined_enough, log_path, result_name, store_result, stored_result
 from envlock.build.steps.step import Needed, Step, step_key
+from envlock.build.stored_results import (
+    failed_name,
+    is_confined_enough,
+    log_path,
+    result_name,
+    store_result,
+    stored_result,
+)
 from envlock.context import Context
 from envlock.fetch.trees import obtain_content
 from envlock.inputs import carried

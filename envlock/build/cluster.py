@@ -11,13 +11,13 @@ from envlock.base.errors import EnvlockError
 from envlock.base.settings import CacheTable
 from envlock.build.builder import ContentLost, obtain
 from envlock.build.environments import runner_for
-from envlock.build.results import log_path
 from envlock.build.runner import StepFailed
 from envlock.build.sharing import manual_sources
 from envlock.build.steps.backend import TracedStep
 from envlock.build.steps.pack import PackStep
 from envlock.build.steps.sandboxed import SandboxedStep
 from envlock.build.steps.step import Needed, Step, in_order, step_key
+from envlock.build.stored_results import log_path
 from envlock.cache import layout
 from envlock.cache.backends import Folder, open_backend
 from envlock.cache.reading import Caches

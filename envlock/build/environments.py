@@ -11,8 +11,8 @@ import msgspec
 
 from envlock.base import workers
 from envlock.build.builder import Builder, jobs
-from envlock.build.outputs.packing import CONDA_RECORD
-from envlock.build.python.traced import traced_result
+from envlock.build.outputs.pack_inputs import CONDA_RECORD
+from envlock.build.python.traced_build import traced_result
 from envlock.build.runner import Runner
 from envlock.build.steps.backend import TracedStep
 from envlock.build.steps.step import BuildEnvironment, Step

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from envlock.build.results import is_confined_enough, stored_result
 from envlock.build.steps.step import Inputs, Needed, Step, in_order, step_key
+from envlock.build.stored_results import is_confined_enough, stored_result
 from envlock.context import Context
 from envlock.store.substitutes import StepResult
 

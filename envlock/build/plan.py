@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from envlock import inputs
 from envlock.base import host
 from envlock.base.errors import EnvlockError, did_you_mean
-from envlock.build.outputs.packing import Output
+from envlock.build.outputs.pack_inputs import Output
 from envlock.build.python.backend_steps import build_environment
 from envlock.build.steps.backend import BackendStep, ProjectWheelStep
 from envlock.build.steps.checks import GpuCheck, ImportCheck

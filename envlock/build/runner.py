@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.build.outcomes import Outcomes
-from envlock.build.results import failed_name, signers_of, weakest_sandbox
 from envlock.build.step_sandbox import FIXED_PREFIX, InPlace, StepSandbox, fixed_prefix
 from envlock.build.steps.backend import TracedStep
 from envlock.build.steps.pack import PackStep
 from envlock.build.steps.sandboxed import SandboxedStep, Shell, WorkFailed
 from envlock.build.steps.step import BuildEnvironment, Needed, Step
+from envlock.build.stored_results import failed_name, signers_of, weakest_sandbox
 from envlock.context import Context
 from envlock.install.choose_sandbox import choose_sandbox
 from envlock.install.realise import realise

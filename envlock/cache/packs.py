@@ -12,7 +12,7 @@ import msgspec
 from envlock.base.errors import EnvlockError
 from envlock.cache import layout
 from envlock.cache.backends.interface import UNKNOWN_SIZE, Listed
-from envlock.cache.checking import check_file, checked_results
+from envlock.cache.check_incoming import check_file, checked_results
 from envlock.cache.layout import Entry, FileEntry, StepEntry, TreeEntry, parse_entry
 from envlock.net.transfer import MAX_DOWNLOAD_BYTES, Transfer
 from envlock.store.store import Store

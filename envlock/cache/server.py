@@ -17,7 +17,7 @@ from envlock.base.errors import EnvlockError
 from envlock.cache import layout
 from envlock.cache.backends import Folder
 from envlock.cache.backends.interface import Listed
-from envlock.cache.checking import check_entry
+from envlock.cache.check_incoming import check_entry
 from envlock.cache.connections import accept_within_limit
 from envlock.cache.layout import Entry, StepEntry, parse_entry
 from envlock.cache.signing import is_authentic

@@ -60,4 +60,4 @@ def is_authentic(result: StepResult, key: str) -> bool:
         public.verify(base64.b64decode(result.signature), _message(result))
     except (InvalidSignature, ValueError):
         return False
-    return result.key == key and not result.rests_on
+    return result.key == key and not result.rests_on  # Signing clears that field, so it is not the signer's word.

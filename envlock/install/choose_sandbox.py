@@ -1,8 +1,8 @@
 """The sandbox for builds."""
 
 from envlock.context import Context
+from envlock.install.probe_sandboxes import strongest_sandbox
 from envlock.install.realise import realise
-from envlock.install.sandbox_search import strongest_sandbox
 from envlock.sandbox.jail import Sandbox
 
 

@@ -15,11 +15,11 @@ from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.base.files import is_within, remove
 from envlock.context import Context
-from envlock.install.assemble import Assembly, Part, assemble
 from envlock.install.conda_info import LinkScript
+from envlock.install.link_packages import Assembly, Part, assemble
 from envlock.install.linker import Target
 from envlock.install.package_activation import activation_script, package_activation
-from envlock.install.sandbox_search import strongest_sandbox
+from envlock.install.probe_sandboxes import strongest_sandbox
 from envlock.install.spec import Realise
 from envlock.sandbox import jail
 from envlock.sandbox.logs import log_tail

@@ -8,7 +8,7 @@ from contextlib import suppress
 import msgspec
 
 from envlock.base.errors import EnvlockError
-from envlock.install.entry_points import parse_entry_point
+from envlock.install.entry_point_text import parse_entry_point
 from envlock.install.spec import Python
 from envlock.store.listing import FIXED_TIME, Entry, encode_listing, read_chunks, write_file
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from envlock.context import Context
-from envlock.install.check import State, check
+from envlock.install.check import State, check, seal_top
 from envlock.install.spec import EnvSpec
 
 
@@ -12,7 +12,8 @@ def realise(context: Context, spec: EnvSpec) -> Path:
     context.store.hold([spec.name])
     prefix = context.store.path(spec.name)
     if check(context, prefix).state is not State.READY:
-        from envlock.install.make import make  # A second checkout needs none of its imports.
+        from envlock.install.create_or_mend import make  # A second checkout needs none of its imports.
 
         make(context, spec, realise)
+    seal_top(prefix)
     return prefix

@@ -11,9 +11,9 @@ from envlock.base.versions import version_key
 from envlock.context import Context
 from envlock.fetch.trees import ensure_trees
 from envlock.install import conda_tree, wheel_tree
-from envlock.install.assemble import OWN_PART, Assembly, Part, assemble
 from envlock.install.conda_info import Facts, LinkScript, read_facts
-from envlock.install.conda_link import link_conda
+from envlock.install.install_conda import link_conda
+from envlock.install.link_packages import OWN_PART, Assembly, Part, assemble
 from envlock.install.linker import Target
 from envlock.install.own_files import link_own_files
 from envlock.install.spec import LAYOUT, Built, EnvSpec, Realise, Wheel, kept_by_build, python_of
@@ -104,7 +104,7 @@ def _parts(store: Store, spec: EnvSpec, packages: _Packages) -> list[Part]:
 
 
 def _wheel_part(wheel: Wheel, tree: Path) -> Part:
-    from envlock.install.wheel_link import link_wheel  # This spares an install with no wheels 3 ms.
+    from envlock.install.install_wheel import link_wheel  # This spares an install with no wheels 3 ms.
 
     if not tree.exists():
         hint = "run `envlock install` in its project"

@@ -40,7 +40,7 @@ def _why_stale(lock: Lock, target: LockTarget, request: Request) -> str:
 
 
 def _faults(lock: Lock, target: LockTarget) -> Iterator[str]:
-    """Those of its own pins, then those of the environments that build its source packages."""
+    """The faults of its own pins, then of the environments that build its source packages."""
     pins = lock.targets[target]
     yield from faults(pins)
     for file in pins.pypi:

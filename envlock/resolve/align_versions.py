@@ -12,38 +12,38 @@ from envlock.resolve.resolver import Resolver
 Cells = dict[LockTarget, Pins]
 
 
-def align_versions(resolver: Resolver, cells: Cells, fresh: dict[LockTarget, set[str]]) -> Cells:
-    """`fresh` names each solved cell's packages that no earlier pin holds. Only those move."""
+def align_versions(resolver: Resolver, cells: Cells, unpinned: dict[LockTarget, set[str]]) -> Cells:
+    """`unpinned` names each solved cell's packages that no earlier pin holds. Only those move."""
     aligned: Cells = {}
-    for subdir in sorted({cells[target].request.subdir for target in fresh}):
+    for subdir in sorted({cells[target].request.subdir for target in unpinned}):
         own = {target: pins for target, pins in cells.items() if pins.request.subdir == subdir}
-        aligned |= _align_subdir(resolver, own, fresh)
+        aligned |= _align_subdir(resolver, own, unpinned)
     return aligned
 
 
-def _align_subdir(resolver: Resolver, cells: Cells, fresh: dict[LockTarget, set[str]]) -> Cells:
-    conda = contested_conda(cells, fresh)
-    align_pypi = _pypi_aligner(resolver, cells, fresh)
+def _align_subdir(resolver: Resolver, cells: Cells, unpinned: dict[LockTarget, set[str]]) -> Cells:
+    conda = contested_conda(cells, unpinned)
+    align_pypi = _pypi_aligner(resolver, cells, unpinned)
 
     def align(target: LockTarget) -> Pins:
-        pins = align_conda(resolver.channels, cells[target], conda, fresh[target])
+        pins = align_conda(resolver.channels, cells[target], conda, unpinned[target])
         if align_pypi and pins.pypi:
             return align_pypi(target, pins)
         return pins
 
-    targets = [target for target in fresh if target in cells]
+    targets = [target for target in unpinned if target in cells]
     return dict(zip(targets, workers.in_threads(align, targets, min(host.cores(), 8)), strict=True))
 
 
 def _pypi_aligner(
-    resolver: Resolver, cells: Cells, fresh: dict[LockTarget, set[str]]
+    resolver: Resolver, cells: Cells, unpinned: dict[LockTarget, set[str]]
 ) -> Callable[[LockTarget, Pins], Pins] | None:
     if not _disagree_on_pypi(cells.values()):
         return None
     from envlock.resolve.pypi.align import align_pypi, contested_pypi  # Other locks are spared `packaging`.
 
-    contested = contested_pypi(cells, fresh)
-    return lambda target, pins: align_pypi(resolver.catalog, pins, contested, fresh[target])
+    contested = contested_pypi(cells, unpinned)
+    return lambda target, pins: align_pypi(resolver.catalog, pins, contested, unpinned[target])
 
 
 def _disagree_on_pypi(cells: Iterable[Pins]) -> bool:

@@ -14,7 +14,7 @@ class Contested:
     def __init__(
         self,
         cells: Mapping[LockTarget, Iterable[CondaFile | PypiFile]],
-        fresh: dict[LockTarget, set[str]],
+        unpinned: dict[LockTarget, set[str]],
         order: Callable[[str], Any],
     ) -> None:
         used: dict[str, set[str]] = defaultdict(set)
@@ -22,7 +22,7 @@ class Contested:
         for target, files in cells.items():
             for file in files:
                 used[file.name].add(file.version)
-                if file.name not in fresh.get(target, ()):
+                if file.name not in unpinned.get(target, ()):
                     locked[file.name].add(file.version)
         self.versions: dict[str, list[str]] = {}  # The best first.
         for name, versions in used.items():

@@ -95,12 +95,12 @@ def _aligned(resolver: Resolver, requests: Requests, lock: Lock, solved: Solved)
     }
     if len(cells) < 2:
         return {}
-    fresh = {}
+    unpinned = {}
     for target, pins in solved.items():
         names = _unpinned(pins, lock.targets.get(target))
         if names and target in cells:
-            fresh[target] = names
-    return align_versions(resolver, cells, fresh)
+            unpinned[target] = names
+    return align_versions(resolver, cells, unpinned)
 
 
 def _unpinned(pins: Pins, previous: Pins | None) -> set[str]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from envlock.base import host
 from envlock.base.files import remove
 
-# Another host's processes cannot be seen, so their traces count for this long.
+# Another host's processes cannot be seen, so the marks that they leave count for this long.
 LATELY_SECONDS = 14 * 24 * 3600
 SWEEP_SECONDS = 300
 

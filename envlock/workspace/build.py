@@ -12,13 +12,13 @@ from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
 from envlock.build.builder import Builder, Elsewhere
 from envlock.build.outputs.dist import deliver
-from envlock.build.outputs.packing import NEEDS_DRIVER
+from envlock.build.outputs.pack_inputs import NEEDS_DRIVER
 from envlock.build.plan import Plan, PlannedOutput
 from envlock.build.reproducibility import check_reproducible
-from envlock.build.results import result_name
 from envlock.build.steps.checks import Check
 from envlock.build.steps.pack import PackStep
 from envlock.build.steps.step import Needed, Step, in_order
+from envlock.build.stored_results import result_name
 from envlock.context import Context
 from envlock.gpu import detect
 from envlock.store.contents import files_of

@@ -6,9 +6,9 @@ from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.build.builder import Builder
 from envlock.build.environments import runner_for
 from envlock.build.outcomes import Outcomes
-from envlock.build.results import failed_name, log_path, result_name
 from envlock.build.steps.sandboxed import SandboxedStep
 from envlock.build.steps.step import in_order
+from envlock.build.stored_results import failed_name, log_path, result_name
 from envlock.workspace.build import plan_of
 from envlock.workspace.workspace import Mode, Workspace
 

@@ -8,7 +8,7 @@ from envlock.base import host, report, workers
 from envlock.build.python.project import source_of
 from envlock.context import Context
 from envlock.install import conda_tree, wheel_tree
-from envlock.install.sandbox_search import own_bubblewrap
+from envlock.install.probe_sandboxes import own_bubblewrap
 from envlock.lockfile.model import CondaFile, Lock, PypiFile
 from envlock.project.model import LockTarget
 from envlock.project.roles import Role

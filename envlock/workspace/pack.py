@@ -8,7 +8,7 @@ import msgspec
 from envlock.base import host, report
 from envlock.base.errors import EnvlockError, some
 from envlock.base.files import check_replaceable, replacing
-from envlock.build.results import result_name, store_result
+from envlock.build.stored_results import result_name, store_result
 from envlock.cache import packs
 from envlock.cache.writing import Sent, Upload, send
 from envlock.context import Context

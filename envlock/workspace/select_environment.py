@@ -26,7 +26,7 @@ def host_glibc() -> str:
 
 
 def platform_here(project: Project, name: str) -> str | None:
-    """The first of an environment's platforms that this machine is, or at least has the kind of."""
+    """Of an environment's platforms for this machine's subdir, the first whose glibc and CUDA it has."""
     requests = project.environments[name].requests
     fit = [platform for platform, request in requests.items() if request.subdir == host.subdir()]
     fit = _those_that_fit(fit, requests, "glibc", host_glibc)
@@ -38,7 +38,7 @@ def platform_here(project: Project, name: str) -> str | None:
 def _those_that_fit(
     platforms: list[str], requests: dict[str, Request], need: str, here: Callable[[], str]
 ) -> list[str]:
-    """All of them, if none does."""
+    """The platforms that ask for no more of `need` than is `here`. If there is none, all of them."""
     fit = [name for name in platforms if version_key(requests[name].system.get(need, "")) <= version_key(here())]
     return fit or platforms
 

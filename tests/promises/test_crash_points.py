@@ -140,3 +140,10 @@ def test_a_kill_at_a_named_moment_loses_nothing(project, channel, tmp_path, name
 def test_a_moment_that_never_comes_fails_its_test(project):
     with pytest.raises(AssertionError, match="never reached"):
         crash(project, ["lock"], before_rename("no-such-file"))
+
+
+def test_an_environment_is_read_only_after_a_kill_just_after_its_rename(project, channel):
+    channel.add("a")
+    crash(project.needs("a"), ["install"], after_rename("v1/envs/[^/]+"))
+    project.run("install")
+    assert not project.prefix().stat().st_mode & 0o222

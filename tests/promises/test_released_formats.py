@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from envlock.base.files import remove
 from envlock.build.python.backend_steps import backend_step
-from envlock.build.python.hook_call import Hook
+from envlock.build.python.hook_request import Hook
 from envlock.build.steps.step import BuildEnvironment, step_key
 from envlock.context import Context
 from envlock.lockfile.model import CondaFile, Pins, PypiFile

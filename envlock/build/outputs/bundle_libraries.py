@@ -84,6 +84,7 @@ class Bundler:
                 continue
             if _LOADER.match(library) or library.startswith("libpython"):
                 continue
+            # Policies list libexpat, but many systems lack it.
             if library not in self._system_libraries or library in too_new or library == "libexpat.so.1":
                 wanted.append(library)
         return wanted

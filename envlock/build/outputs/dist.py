@@ -18,7 +18,7 @@ from envlock.base.files import (
     write_atomic,
 )
 from envlock.build.outputs.dist_indexes import Indexed, write_indexes
-from envlock.build.outputs.packing import CONDA_RECORD, NEEDS_DRIVER
+from envlock.build.outputs.pack_inputs import CONDA_RECORD, NEEDS_DRIVER
 from envlock.build.steps.pack import PackStep
 from envlock.inputs.files import file_digest
 from envlock.store import records

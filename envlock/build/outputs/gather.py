@@ -7,7 +7,7 @@ from pathspec import GitIgnoreSpec
 
 from envlock.base.errors import EnvlockError
 from envlock.base.files import inner_path
-from envlock.build.outputs.packing import Packing, Part
+from envlock.build.outputs.pack_inputs import Packing, Part
 from envlock.project.manifest.build_schema import OutputTable
 from envlock.store import records
 from envlock.store.contents import copy_out, files_of, tree_name

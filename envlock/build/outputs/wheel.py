@@ -14,10 +14,10 @@ from envlock.base.errors import EnvlockError
 from envlock.base.files import is_within
 from envlock.base.versions import version_key
 from envlock.build.outputs.bundle_libraries import Bundler
-from envlock.build.outputs.packing import NEEDS_DRIVER, Output, Packing, PackTools
+from envlock.build.outputs.pack_inputs import NEEDS_DRIVER, Output, Packing, PackTools
 from envlock.build.outputs.zip_members import zip_member
 from envlock.index.pypi_metadata import read_metadata
-from envlock.install.wheel_link import record_fields, record_text
+from envlock.install.install_wheel import record_fields, record_text
 from envlock.lockfile.model import CondaFile
 from envlock.lockfile.pypi_graph import machine, version_of
 from envlock.lockfile.wheel_tags import abi_of

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from envlock.base.errors import EnvlockError
-from envlock.build.python.hook_call import Hook, HookCall
+from envlock.build.python.hook_request import Hook, HookRequest
 from envlock.build.python.project import PythonProject
 from envlock.build.steps.backend import BackendStep, TracedStep
 from envlock.build.steps.step import BuildEnvironment, Step
@@ -51,7 +51,7 @@ def backend_step(
     # A path dependency's wheel is keyed by all of its files, so that caches can share it.
     is_traced = editable or (file.is_local and hook is not Hook.BUILD)
     folder = "." if is_traced else f"source/{file.subdirectory}"
-    call = HookCall(hook, editable, request.backend[0], request.backend[1:], folder, link_flags)
+    call = HookRequest(hook, editable, request.backend[0], request.backend[1:], folder, link_flags)
     name = _NAMES[hook].format(f"{file.name} {file.version}".strip())
     cell = f"python {python.minor}"
     variables = _version_variables(project)

@@ -11,7 +11,7 @@ from envlock.base.errors import EnvlockError
 from envlock.base.settings import Build
 from envlock.build.environments import backend_results
 from envlock.build.python.backend_steps import backend_step, build_environment
-from envlock.build.python.hook_call import REQUIRES_FILE, Hook
+from envlock.build.python.hook_request import REQUIRES_FILE, Hook
 from envlock.build.python.project import PythonProject
 from envlock.index.pypi_metadata import Metadata, read_metadata
 from envlock.lockfile.model import Lock, Pins, PypiFile, build_target

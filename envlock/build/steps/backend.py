@@ -5,8 +5,8 @@ from typing import ClassVar
 import msgspec
 
 from envlock.base.digest import key_of
-from envlock.build.python.hook_call import Hook, HookCall
-from envlock.build.python.trace import START_TRACING
+from envlock.build.python.hook_request import Hook, HookRequest
+from envlock.build.python.read_trace import START_TRACING
 from envlock.build.steps.sandboxed import SandboxedStep, Shell
 from envlock.build.steps.step import Inputs, Needed
 from envlock.context import Context
@@ -20,7 +20,7 @@ _SCRIPT_INPUT_WITH_HOST = "7fe9e1fbf4b4900dee1d6316918f0d70"
 class BackendStep(SandboxedStep, frozen=True, kw_only=True):
     """A build's output is its wheel, unpacked."""
 
-    call: HookCall
+    call: HookRequest
     installs_to: str = ""  # Where in an environment its output will sit, for run paths.
 
     def inputs(self, context: Context, needed: Needed) -> Inputs:
@@ -43,7 +43,7 @@ class BackendStep(SandboxedStep, frozen=True, kw_only=True):
         return ""
 
     def work(self, shell: Shell) -> None:
-        from envlock.build.python.hook_runner import HookRunner  # For pyproject-hooks and the ELF tools.
+        from envlock.build.python.call_hook import HookRunner  # For pyproject-hooks and the ELF tools.
 
         HookRunner(shell, self.call, f"building {self}", self.script_start()).run(self.installs_to)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from envlock.base.digest import key_of
-from envlock.build.outputs.packing import Output, Packing, PackTools, Part
+from envlock.build.outputs.pack_inputs import Output, Packing, PackTools, Part
 from envlock.build.steps.sandboxed import SandboxedStep
 from envlock.build.steps.step import BuildEnvironment, Inputs, Needed, Step, in_order, script_input
 from envlock.context import Context
@@ -44,7 +44,7 @@ class PackStep(Step, frozen=True, kw_only=True):
         return super().inputs(context, needed) | script_input("") | {"settings": settings}
 
     def pack(self, tools: PackTools, needed: Needed, out: Path) -> None:
-        from envlock.build.outputs.pack import pack  # For auditwheel, the ELF tools and pathspec.
+        from envlock.build.outputs.pack_by_kind import pack  # For auditwheel, the ELF tools and pathspec.
 
         sources = {name: _part(name, step, needed[name].content) for name, step in self.needs.items()}
         packing = Packing(

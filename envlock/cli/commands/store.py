@@ -87,7 +87,7 @@ def verify(mend: bool, offline: bool) -> None:
         if damage:
             _show_damage(context, damage)
         if damage and mend:
-            from envlock.install.repair import repair
+            from envlock.install.repair_store import repair
 
             found = len(damage)
             damage = repair(context, list(damage))

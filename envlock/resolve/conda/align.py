@@ -18,18 +18,18 @@ _order = lru_cache(maxsize=1 << 14)(Version)
 _Builds = dict[str, list[CondaFile]]  # By package.
 
 
-def contested_conda(cells: dict[LockTarget, Pins], fresh: dict[LockTarget, set[str]]) -> Contested:
-    return Contested({target: pins.conda for target, pins in cells.items()}, fresh, _order)
+def contested_conda(cells: dict[LockTarget, Pins], unpinned: dict[LockTarget, set[str]]) -> Contested:
+    return Contested({target: pins.conda for target, pins in cells.items()}, unpinned, _order)
 
 
-def align_conda(channels: Channels, pins: Pins, contested: Contested, fresh: Collection[str]) -> Pins:
+def align_conda(channels: Channels, pins: Pins, contested: Contested, unpinned: Collection[str]) -> Pins:
     solver = CondaSolver(channels, pins.request)
-    moves = _moves(solver, pins, contested, fresh)
+    moves = _moves(solver, pins, contested, unpinned)
     if not moves:
         return pins
     wished = [moves[file.name][0] if file.name in moves else file for file in pins.conda]
     try:
-        files = solver.solve(solver.specs, only=_allowed_builds(solver, pins, moves, fresh), prefer=wished)
+        files = solver.solve(solver.specs, only=_allowed_builds(solver, pins, moves, unpinned), prefer=wished)
     except NoSolution:
         return pins
     # A new Python library could be a second copy of a PyPI project.
@@ -38,14 +38,14 @@ def align_conda(channels: Channels, pins: Pins, contested: Contested, fresh: Col
     return msgspec.structs.replace(pins, conda=needed_by(solver.specs, files))
 
 
-def _moves(solver: CondaSolver, pins: Pins, contested: Contested, fresh: Collection[str]) -> _Builds:
+def _moves(solver: CondaSolver, pins: Pins, contested: Contested, unpinned: Collection[str]) -> _Builds:
     """For each package that can move, the builds of the best version that might fit, the latest build first."""
     suppliers = [file.location for file in pins.pypi if file.kind == "conda"]
     fixed = {"python", *map(spec_name, solver.specs), *suppliers}
     python = _python(pins)
     moves = {}
     for file in pins.conda:
-        if file.name not in fresh or file.name in fixed:
+        if file.name not in unpinned or file.name in fixed:
             continue
         for version in contested.better_than(file):
             builds = solver.offered(file.name, python, version)
@@ -65,14 +65,14 @@ def _may_fit(file: CondaFile, pins: Pins, fixed: Collection[str]) -> bool:
     return True
 
 
-def _allowed_builds(solver: CondaSolver, pins: Pins, moves: _Builds, fresh: Collection[str]) -> _Builds:
+def _allowed_builds(solver: CondaSolver, pins: Pins, moves: _Builds, unpinned: Collection[str]) -> _Builds:
     """Each pin and its moves. What depends on a moving package may take another build of its own version."""
     python = _python(pins)
     allowed = {}
     for file in pins.conda:
         if file.name in moves:
             allowed[file.name] = [file, *moves[file.name]]
-        elif file.name in fresh and any(spec_name(spec) in moves for spec in file.depends):
+        elif file.name in unpinned and any(spec_name(spec) in moves for spec in file.depends):
             allowed[file.name] = list(dict.fromkeys([file, *solver.offered(file.name, python, file.version)]))
         else:
             allowed[file.name] = [file]

@@ -17,17 +17,17 @@ from envlock.resolve.pypi.catalog import PypiCatalog
 from envlock.resolve.pypi.choices import Choices
 
 
-def contested_pypi(cells: dict[LockTarget, Pins], fresh: dict[LockTarget, set[str]]) -> Contested:
+def contested_pypi(cells: dict[LockTarget, Pins], unpinned: dict[LockTarget, set[str]]) -> Contested:
     files = {target: [file for file in pins.pypi if file.kind == "index"] for target, pins in cells.items()}
-    return Contested(files, fresh, version_of)
+    return Contested(files, unpinned, version_of)
 
 
-def align_pypi(catalog: PypiCatalog, pins: Pins, contested: Contested, fresh: Collection[str]) -> Pins:
+def align_pypi(catalog: PypiCatalog, pins: Pins, contested: Contested, unpinned: Collection[str]) -> Pins:
     direct = set(map(project_name, pins.request.pypi))
     movable = [
         file.name
         for file in pins.pypi
-        if file.kind == "index" and file.name in fresh and file.name not in direct and contested.better_than(file)
+        if file.kind == "index" and file.name in unpinned and file.name not in direct and contested.better_than(file)
     ]
     mover = _Mover(Choices(catalog, pins.request, pins.conda), pins)
     # Twice over, as one move can open the way for another.

@@ -76,7 +76,7 @@ class Candidates:
     def _conda_choice(self, project: str, file: CondaFile, for_extra: bool) -> Choice:
         version = file.version if for_extra else ""
         if (project, version) not in self._from_conda:
-            requires = self._conda.overlaps.extra_requirements(file, project) if for_extra else ()
+            requires = self._conda.suppliers.extra_requirements(file, project) if for_extra else ()
             supplied = PypiFile(project, version, "conda", file.name, requires=requires)
             self._from_conda[project, version] = Choice(supplied, complete=True)
         return self._from_conda[project, version]

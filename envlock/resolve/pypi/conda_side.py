@@ -12,7 +12,7 @@ from envlock.lockfile.soundness import satisfies
 from envlock.project.requirements.conda import spec_name
 from envlock.resolve.conda.pins import solve_near
 from envlock.resolve.conda.solver import CondaSolver, NoSolution
-from envlock.resolve.pypi.overlaps import Overlaps
+from envlock.resolve.pypi.suppliers import Suppliers
 
 MAX_DETOURS = 60
 
@@ -31,9 +31,9 @@ class Assumption(NamedTuple):
 
 
 class CondaSide:
-    def __init__(self, solver: CondaSolver, overlaps: Overlaps, pins: Sequence[CondaFile], python: str) -> None:
+    def __init__(self, solver: CondaSolver, suppliers: Suppliers, pins: Sequence[CondaFile], python: str) -> None:
         self.solver = solver
-        self.overlaps = overlaps
+        self.suppliers = suppliers
         self._pins = pins
         self._python = python
         self.model: dict[str, CondaFile] = {}  # Conda's present answer, by name.
@@ -44,17 +44,17 @@ class CondaSide:
         self.model = {file.name: file for file in files}
 
     def supplier(self, project: str) -> CondaFile | None:
-        present = (self.model[name] for name in self.overlaps.candidates(project) if name in self.model)
-        return next((file for file in present if self.overlaps.supplies(file, project)), None)
+        present = (self.model[name] for name in self.suppliers.candidates(project) if name in self.model)
+        return next((file for file in present if self.suppliers.supplies(file, project)), None)
 
     def possible_supplier(self, project: str) -> str | None:
         if file := self.supplier(project):
             return file.name
-        for name in self.overlaps.candidates(project):
+        for name in self.suppliers.candidates(project):
             if name in self.model:
                 continue
             files = self.files(name)
-            if files and self.overlaps.supplies(files[0], project):
+            if files and self.suppliers.supplies(files[0], project):
                 return name
         return None
 

@@ -15,7 +15,7 @@ from envlock.resolve.pypi.catalog import PypiCatalog
 from envlock.resolve.pypi.choices import Choices
 from envlock.resolve.pypi.conda_side import CondaSide
 from envlock.resolve.pypi.joint_search import solve_jointly
-from envlock.resolve.pypi.overlaps import Overlaps
+from envlock.resolve.pypi.suppliers import Suppliers
 
 MAX_OTHER_PYTHONS = 8
 
@@ -54,8 +54,8 @@ class PypiSolver:
     def _jointly(self, files: tuple[CondaFile, ...], python: str) -> Pins:
         request = self._request
         names = self._solver.reachable(python) | {file.name for file in files}
-        overlaps = Overlaps(self._catalog.context, self._catalog.root, request.pypi_rules.renames, names)
-        conda = CondaSide(self._solver, overlaps, self._kept.conda, python)
+        suppliers = Suppliers(self._catalog.context, self._catalog.root, request.pypi_rules.renames, names)
+        conda = CondaSide(self._solver, suppliers, self._kept.conda, python)
         conda.adopt(files)
         made: dict[tuple[MarkerEnvironment, GpuStack], Choices] = {}
 

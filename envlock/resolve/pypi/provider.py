@@ -149,7 +149,7 @@ class Provider(AbstractProvider[Need, Pick, Identifier]):
 
     def _look_ahead(self, needs: list[Need]) -> None:
         def is_in_conda(project: str) -> bool:
-            return any(name in self.conda.model for name in self.conda.overlaps.candidates(project))
+            return any(name in self.conda.model for name in self.conda.suppliers.candidates(project))
 
         self.choices.look_ahead((need.wanted for need in needs), skip=is_in_conda)
 
@@ -173,7 +173,7 @@ class Provider(AbstractProvider[Need, Pick, Identifier]):
     def _only_choice(self, need: Need) -> Choice | None:
         if need.project in self.candidates.direct:
             return self.candidates.direct[need.project]
-        if not need.pins_a_version or self.conda.overlaps.candidates(need.project):
+        if not need.pins_a_version or self.conda.suppliers.candidates(need.project):
             return None
         found = list(islice(self.choices.from_indexes(need.project, [need.wanted]), 2))
         return found[0] if len(found) == 1 else None
@@ -206,7 +206,7 @@ class Provider(AbstractProvider[Need, Pick, Identifier]):
                 choice.fault = f"{choice} needs {need.wanted}"
                 choice.blocked_by = need.wanted
                 return [need]
-        if self.conda.overlaps.candidates(project):
+        if self.conda.suppliers.candidates(project):
             supplier = Need(SupplierId(project), itself.wanted, from_conda=choice.file.kind == "conda")
             return [supplier, *needs]
         return needs

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from envlock.build.outputs.conda_package import pack_conda
 from envlock.build.outputs.gather import gather
-from envlock.build.outputs.packing import Packing, PackTools
+from envlock.build.outputs.pack_inputs import Packing, PackTools
 from envlock.build.outputs.wheel import pack_wheel
 from envlock.store.store import Store
 

@@ -7,15 +7,14 @@ from pathlib import Path
 from envlock.base import report, workers
 from envlock.base.errors import some
 from envlock.context import Context
-from envlock.install.check import State, Verdict, check
-from envlock.install.mend import mend
+from envlock.install.check import READ_ONLY, State, Verdict, check, seal_top
+from envlock.install.mend_environment import mend
 from envlock.install.spec import EnvSpec, Realise
 from envlock.install.stage import Staged, stage
 from envlock.store import records
 from envlock.store.store import Store
 
 _WORTH_PROCESSES = 5 << 20  # Bytes of packages.
-_READ_ONLY = 0o555
 
 
 def make(context: Context, spec: EnvSpec, realise: Realise, replace: bool = False) -> None:
@@ -37,7 +36,7 @@ def make(context: Context, spec: EnvSpec, realise: Realise, replace: bool = Fals
                 _publish(store, staged, spec.name, discard_old=was_there)
             else:
                 _mend_in_place(prefix, staged)
-            prefix.chmod(prefix.stat().st_mode & _READ_ONLY)
+            seal_top(prefix)
     # An environment that is seen at another path is a build's, and not one that the user asked for.
     if verdict.state is State.ABSENT and not spec.seen_at:
         for notice in staged.built.notices:
@@ -67,5 +66,5 @@ def _seal(top: Path, staged: Staged) -> None:
     folders = [folder for folder in staged.folders if folder and not folder.endswith("__pycache__")]
     if staged.built.python and staged.built.python.is_python2:
         folders = [folder for folder in folders if not folder.startswith("lib/python2")]
-    close = partial(os.chmod, mode=top.stat().st_mode & _READ_ONLY)
+    close = partial(os.chmod, mode=top.stat().st_mode & READ_ONLY)
     workers.in_processes(close, [f"{top}/{folder}" for folder in folders])

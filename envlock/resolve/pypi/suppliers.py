@@ -34,7 +34,7 @@ class Holdings(msgspec.Struct):
     has_modules: bool
 
 
-class Overlaps:
+class Suppliers:
     def __init__(self, context: Context, root: Path, renames: dict[str, str], conda_names: Collection[str]) -> None:
         self._context = context
         self._root = root

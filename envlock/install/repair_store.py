@@ -7,7 +7,7 @@ import msgspec
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.context import Context
-from envlock.install.make import make
+from envlock.install.create_or_mend import make
 from envlock.install.realise import realise
 from envlock.install.spec import EnvSpec, read_built
 from envlock.store import records

@@ -13,7 +13,7 @@ class Hook(Enum):
     BUILD = "build"
 
 
-class HookCall(msgspec.Struct, frozen=True):
+class HookRequest(msgspec.Struct, frozen=True):
     hook: Hook
     editable: bool
     backend: str

@@ -13,14 +13,14 @@ from pyproject_hooks import BackendUnavailable, BuildBackendHookCaller, HookMiss
 
 from envlock.base.files import is_within, remove
 from envlock.build.elf import relativise_run_paths
-from envlock.build.python.hook_call import REQUIRES_FILE, Hook, HookCall
+from envlock.build.python.hook_request import REQUIRES_FILE, Hook, HookRequest
 from envlock.build.steps.sandboxed import Shell, WorkFailed
 
 _MESSAGES = ".hook"  # In $TMPDIR: the library's script, and the files that it talks through.
 
 
 class HookRunner:
-    def __init__(self, shell: Shell, call: HookCall, work: str, script_start: str) -> None:
+    def __init__(self, shell: Shell, call: HookRequest, work: str, script_start: str) -> None:
         """`work` names the step in a failure."""
         self._folders, self._run_script = shell
         self._call, self._work, self._script_start = call, work, script_start

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from envlock import inputs
 from envlock.build.python import editable
+from envlock.build.python.read_trace import read_trace
 from envlock.build.python.snapshot import Snapshot
-from envlock.build.python.trace import read_trace
-from envlock.build.results import is_confined_enough, log_path, result_name, store_result, stored_result
 from envlock.build.runner import Runner
 from envlock.build.step_sandbox import InPlace
 from envlock.build.steps.backend import TracedStep
 from envlock.build.steps.step import step_key
+from envlock.build.stored_results import is_confined_enough, log_path, result_name, store_result, stored_result
 from envlock.inputs import folders, saved
 from envlock.inputs.folders import Trace
 from envlock.inputs.record import fingerprint
