@@ -56,14 +56,27 @@ def test_a_backend_path_outside_the_project_is_refused(local):
 
 def test_a_wheel_is_not_unpacked_through_a_link_that_the_backend_left(local, tmp_path):
     (tmp_path / "mine").write_text("mine")
-    code = f"plain = build_wheel\n{BUILDS}os.symlink('{tmp_path}/mine', folder + '/lib.py'); return plain(folder)"
+    link = f"os.symlink('{tmp_path}/mine', os.environ['OUT'] + '/lib.py')"
+    code = f"plain = build_wheel\n{BUILDS}{link}; return plain(folder)"
     assert value(with_backend(local, code), "lib.VALUE") == "1"
     assert (tmp_path / "mine").read_text() == "mine"
 
 
-def test_a_source_package_builds_for_python_3_7(real, index):
-    code = "def build_wheel(folder, *rest):\n    import shutil; shutil.copy('made.whl', folder); return 'made.whl'"
-    index.add_backend(code=code)
+# Old setuptools removes the folder for its wheel, and some backends rename into it from a temporary one.
+STAGING = """
+import os, shutil, tempfile
+
+def build_wheel(folder, *rest):
+    staged = tempfile.mkdtemp()
+    shutil.copy("made.whl", staged)
+    shutil.rmtree(folder)
+    os.rename(staged, folder)
+    return "made.whl"
+"""
+
+
+def test_a_backend_on_python_3_7_can_replace_its_wheels_folder(real, index):
+    index.add_backend(code=STAGING)
     files = source_files("old")
     for name, text in files.items():
         real.file(f"old/{name}", text)

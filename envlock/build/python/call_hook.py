@@ -17,6 +17,7 @@ from envlock.build.python.hook_request import REQUIRES_FILE, Hook, HookRequest
 from envlock.build.steps.sandboxed import Shell, WorkFailed
 
 _MESSAGES = ".hook"  # In $TMPDIR: the library's script, and the files that it talks through.
+_MADE = f"{_MESSAGES}/made"  # Backends remove this folder, and rename into it, so it cannot be $OUT's mount.
 
 
 class HookRunner:
@@ -29,17 +30,16 @@ class HookRunner:
         """Leave the hook's answer in $OUT."""
         answer = self._ask()
         out = self._folders.out
-        # The backend could leave links there, so nothing is written into its folder from out here.
-        left = out.rename(out.with_name("left-by-backend"))
+        # The backend could leave links there, and nothing is written through them from out here.
+        remove(out)
         out.mkdir()
         if self._call.hook is Hook.REQUIRES:
             (out / REQUIRES_FILE).write_bytes(msgspec.json.encode(self._requirements(answer)))
         elif self._call.hook is Hook.METADATA:
-            folder = self._named_in(left, answer)
+            folder = self._made(answer)
             folder.rename(out / folder.name)
         else:
-            self._unpack(self._named_in(left, answer), out)
-        remove(left)
+            self._unpack(self._made(answer), out)
         if installs_to:
             relativise_run_paths(out, self._folders.seen_prefix, installs_to)
 
@@ -60,7 +60,7 @@ class HookRunner:
             raise WorkFailed(self._work, f"the build backend {call.backend} gave no answer") from None
 
     def _call_hook(self, caller: BuildBackendHookCaller) -> object:
-        out = self._folders.seen_out
+        out = self._seen(_MADE)
         match self._call.hook, self._call.editable:
             case Hook.REQUIRES, False:
                 return caller.get_requires_for_build_wheel()
@@ -80,10 +80,11 @@ class HookRunner:
     ) -> None:
         """The sandbox sees neither the library's script nor its folder of messages, so they are carried in and out."""
         python, script, hook, messages = cmd
-        carried, seen = self._folders.temporary / _MESSAGES, f"{self._folders.seen_temporary}/{_MESSAGES}"
+        carried, seen = self._folders.temporary / _MESSAGES, self._seen(_MESSAGES)
         remove(carried)
         shutil.copytree(messages, carried)
         shutil.copyfile(script, carried / "call.py")
+        (self._folders.temporary / _MADE).mkdir()
         lines = [f"cd {shlex.quote(cwd or '.')}", f'export LDFLAGS="$LDFLAGS "{shlex.quote(self._call.link_flags)}']
         for name, value in (extra_environ or {}).items():
             lines.append(f"export {name}={shlex.quote(value)}")
@@ -102,10 +103,14 @@ class HookRunner:
             reason = f"the build backend answered {answer!r}, where a list of requirements is due"
             raise WorkFailed(self._work, reason) from None
 
-    def _named_in(self, folder: Path, answer: object) -> Path:
+    def _seen(self, name: str) -> str:
+        return f"{self._folders.seen_temporary}/{name}"
+
+    def _made(self, answer: object) -> Path:
         """Some backends answer with a whole path, where a name is due."""
-        path = folder / str(answer).removeprefix(f"{self._folders.seen_out}/")
-        if path.is_symlink() or not path.exists() or not is_within(path.parent, folder) or path.name == "..":
+        temporary = self._folders.temporary
+        path = temporary / _MADE / str(answer).removeprefix(f"{self._seen(_MADE)}/")
+        if path.is_symlink() or not path.exists() or not is_within(path.parent, temporary) or path.name == "..":
             raise WorkFailed(self._work, f"the build backend answered {answer!r}, and made no such file")
         return path
 
