@@ -19,13 +19,12 @@ def locked(bench, name, manifest):
 
 
 def compare_locks(bench, work, folder):
-    # What envlock remembers of a lock that it has seen would not help a new one.
-    bench.compare(
-        work,
-        bench.envlock(folder, "lock", before=removing(folder / "envlock.lock", bench.scratch / "store/v1/memos")),
-        bench.pixi(folder, "lock", before=removing(folder / "pixi.lock")),
-        repeat=2,
-    )
+    # envlock would start from pixi's lock. What it remembers of a lock that it has seen would not help a new one.
+    forget = removing(folder / "envlock.lock", folder / "pixi.lock", bench.scratch / "store/v1/memos")
+    theirs = bench.pixi(folder, "lock", before=removing(folder / "pixi.lock"))
+    bench.compare(work, bench.envlock(folder, "lock", before=forget), theirs, repeat=2)
+    if (folder / "envlock.lock").exists():
+        theirs.seconds()  # Later rows need both locks.
 
 
 def compare_installs(bench, work, folder, ours, theirs, repeat=1):

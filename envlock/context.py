@@ -4,16 +4,18 @@ import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from envlock import inputs
 from envlock.base import workers
 from envlock.base.settings import CacheTable, load_settings, settings_path
 from envlock.base.trust import ProjectTrust, Trust
-from envlock.net.client import Client
 from envlock.store.location import store_folder
 from envlock.store.store import Store
 from envlock.store.substitutes import Substitutes
+
+if TYPE_CHECKING:
+    from envlock.net.client import Client
 
 
 class Context:
@@ -22,12 +24,25 @@ class Context:
         self.settings = load_settings()
         self.store = Store(store_folder())
         self.trust = ProjectTrust(manifest, self.store.path("memos")) if manifest else Trust()
-        self.client = Client(self.settings, self.trust, offline, secret_urls)
+        self.forbidding: list[str] = []  # The project's own `forbidden-means-missing`.
+        self._offline = offline
+        self._secret_urls = list(secret_urls)
+        self._client: Client | None = None
         self.build_environments: set[str] = set()  # Those that builds have run in.
         self.cache_tables: list[tuple[CacheTable, Path]] = []  # Each with the folder that its paths start from.
         self._open_caches: Callable[[], Substitutes] | None = None
         self._caches: Substitutes | None = None
-        self._opening = threading.Lock()
+        self._opening = threading.RLock()
+
+    @property
+    def client(self) -> "Client":
+        with self._opening:
+            if self._client is None:
+                from envlock.net.client import Client  # Most commands fetch nothing, and mirrors load py-rattler.
+
+                self._client = Client(self.settings, self.trust, self._offline, self._secret_urls)
+                self._client.forbidding += self.forbidding
+            return self._client
 
     @property
     def signing_key(self) -> Path | None:
@@ -55,7 +70,8 @@ class Context:
 
     def close(self, wait: bool = True) -> None:
         workers.stop_processes(wait)
-        self.client.close()
+        if self._client:
+            self._client.close()
         self.store.close()
 
     def __enter__(self) -> Self:

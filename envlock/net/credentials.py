@@ -15,6 +15,7 @@ from envlock.base.trust import Trust, UseOfVariables
 from envlock.net.secret import Secret
 from envlock.net.urls import USERINFO, channel_without_secrets, without_secrets
 
+_USERINFO = re.compile(USERINFO)
 _VARIABLE = re.compile(r"\$(\w+|\{[^}]*\})", re.ASCII)
 _ADDRESS_END = re.compile(r"[\s#]|::(?![\w:]*\])")  # `::` ends a channel, unless it is in an IPv6 host.
 
@@ -37,7 +38,7 @@ def addresses_in(text: str) -> list[str]:
     """Those within a requirement or a channel's spec, each with its secrets."""
     found = []
     for start in re.finditer(r"(?P<git>git\+)?(?P<scheme>https?://)", text):
-        userinfo = USERINFO.match(text, start.end())
+        userinfo = _USERINFO.match(text, start.end())
         login = userinfo[0] if userinfo else ""
         rest = _ADDRESS_END.split(text[start.end() + len(login) :], maxsplit=1)[0]
         host, slash, path = rest.partition("/")
@@ -91,9 +92,9 @@ class Credentials:
         return without_secrets(url)
 
     def _remember(self, url: str, own: bool) -> None:
-        userinfo = USERINFO.search(url)
+        userinfo = _USERINFO.search(url)
         login = Secret(userinfo[0].removesuffix("@")) if userinfo else None
-        without_login = USERINFO.sub("", url, 1)
+        without_login = _USERINFO.sub("", url, 1)
         asks = None if own else use_of_variables(url)
         # It may be an index or a channel, and each has its own way to spell a token.
         for clean in {without_secrets(url), channel_without_secrets(url)} - {url}:
@@ -214,7 +215,7 @@ def _basic_header(user: str, password: Secret) -> Secret:
 
 def fill_address(template: str) -> str:
     """A cache's address can be made of variables. Those in its secrets stay as they are, for `learn`."""
-    userinfo = USERINFO.search(template)
+    userinfo = _USERINFO.search(template)
     if userinfo is None:
         return _filled(template, str, str)
     before, after = template[: userinfo.start()], template[userinfo.end() :]
@@ -223,11 +224,11 @@ def fill_address(template: str) -> str:
 
 def spells_a_secret(url: str) -> bool:
     """Whether an address holds a secret's own text, and not just the name of a variable."""
-    userinfo = USERINFO.search(url)
+    userinfo = _USERINFO.search(url)
     if userinfo:
         user, _, password = userinfo[0].removesuffix("@").partition(":")
         secret = password.removeprefix("x-oauth-basic") or user  # A token may stand as the user.
         if _VARIABLE.sub("", secret):
             return True
-    bare = USERINFO.sub("", url, 1)
+    bare = _USERINFO.sub("", url, 1)
     return without_secrets(bare) != bare and not variables_in(bare)

@@ -9,31 +9,33 @@ from urllib.parse import quote, unquote, urlsplit
 from envlock import inputs
 from envlock.base.errors import EnvlockError
 
+# These are left for `re` to compile when they are used, since most manifests hold no address.
+
 # The user `git` of an ssh address is no secret, and is needed to connect. A password that was not
 # percent-encoded can hold a slash: what follows a colon is one, unless it is a port.
-USERINFO = re.compile(r"(?<=://)(?!git@)(?:[^/\s@:\[]*:(?!\d+(?:[/?#\s]|$))[^\s@]{0,2000}@(?:[^/\s]*@)?|[^/\s]*@)")
-_CONDA_TOKEN = re.compile(r"(https?://[^/\s]+(?:/conda)?)/t/[^/\s]+(?=/)")
+USERINFO = r"(?<=://)(?!git@)(?:[^/\s@:\[]*:(?!\d+(?:[/?#\s]|$))[^\s@]{0,2000}@(?:[^/\s]*@)?|[^/\s]*@)"
+_CONDA_TOKEN = r"(https?://[^/\s]+(?:/conda)?)/t/[^/\s]+(?=/)"
 # In a channel's address it can be anywhere. In others, such as .../source/t/tqdm/..., that would be a plain folder.
-_CHANNEL_TOKEN = re.compile(r"^(https?://\S+?)/t/[^/\s]+(?=/|$)")
-_SECRET_PARAMETER = re.compile(
-    r"(?<=[?&])[\w.-]*(?:token|key|sig|signature|password|secret|credential|auth)=[^&#\s]*&?", re.IGNORECASE
-)
+_CHANNEL_TOKEN = r"^(https?://\S+?)/t/[^/\s]+(?=/|$)"
+_SECRET_PARAMETER = r"(?i)(?<=[?&])[\w.-]*(?:token|key|sig|signature|password|secret|credential|auth)=[^&#\s]*&?"
 # A `?` or `&` that is left at the end of an address once a parameter is gone.
-_DANGLING = re.compile(r"(://[^\s?]*)(?:\?|(\?\S*?)&)(?=$|[#\s])")
+_DANGLING = r"(://[^\s?]*)(?:\?|(\?\S*?)&)(?=$|[#\s])"
 
 
 def without_secrets(text: str) -> str:
     """Any text, less the passwords and tokens of the addresses in it."""
     if "://" not in text:
         return text
-    text = USERINFO.sub("", text)
-    text = _CONDA_TOKEN.sub(r"\1", text)
-    text = _SECRET_PARAMETER.sub("", text)
-    return _DANGLING.sub(lambda match: match[1] + (match[2] or ""), text)
+    text = re.sub(USERINFO, "", text)
+    text = re.sub(_CONDA_TOKEN, r"\1", text)
+    text = re.sub(_SECRET_PARAMETER, "", text)
+    return re.sub(_DANGLING, lambda match: match[1] + (match[2] or ""), text)
 
 
 def channel_without_secrets(channel: str) -> str:
-    return _CHANNEL_TOKEN.sub(r"\1", without_secrets(channel))
+    if "://" not in channel:
+        return channel
+    return re.sub(_CHANNEL_TOKEN, r"\1", without_secrets(channel))
 
 
 def with_tokens_replaced(url: str, replacement: Callable[[str], str], is_channel: bool) -> str:
@@ -47,9 +49,9 @@ def with_tokens_replaced(url: str, replacement: Callable[[str], str], is_channel
         return re.sub("(?<==)[^&]*", lambda token: replacement(token[0]), match[0], count=1)
 
     path_token = _CHANNEL_TOKEN if is_channel else _CONDA_TOKEN
-    url = USERINFO.sub("", url, count=1)
-    url = path_token.sub(in_path, url)
-    return _SECRET_PARAMETER.sub(in_query, url)
+    url = re.sub(USERINFO, "", url, count=1)
+    url = re.sub(path_token, in_path, url)
+    return re.sub(_SECRET_PARAMETER, in_query, url)
 
 
 def is_folder(location: str) -> bool:

@@ -1,11 +1,12 @@
 """What the store asks of caches before anything is fetched or built."""
 
 from collections.abc import Callable
-from typing import Annotated, Protocol
+from typing import TYPE_CHECKING, Annotated, Protocol
 
 import msgspec
 
-from envlock.net.transfer import Transfer
+if TYPE_CHECKING:
+    from envlock.net.transfer import Transfer
 
 Digest = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 
@@ -23,7 +24,7 @@ class StepResult(msgspec.Struct, frozen=True):
 
 
 class Substitutes(Protocol):
-    def get_file(self, download_id: str, transfer: Transfer, check: Callable[[], None]) -> bool: ...
+    def get_file(self, download_id: str, transfer: "Transfer", check: Callable[[], None]) -> bool: ...
 
     def get_tree(self, content: str) -> bool: ...
 

@@ -50,7 +50,7 @@ class Workspace:
         with inputs.Recording(apart=True) as self._project_record:
             self.project = project or load_project(Path(folder))
             self.context = Context(offline, self.project.secret_urls, self.project.path)
-        self.context.client.forbidding += self.project.workspace.forbidden_means_missing
+        self.context.forbidding += self.project.workspace.forbidden_means_missing
         tables: list[tuple[CacheTable, Path]] = [
             (table, self.project.root) for table in self.project.manifest.caches.values()
         ]
