@@ -1,7 +1,6 @@
 """Turning a channel's repodata, plain, compressed or sharded, into the form that the store keeps."""
 
 import bz2
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from envlock.base.errors import EnvlockError
 from envlock.index.conda_records import group_records
 from envlock.index.documents import MAX_DOCUMENT_BYTES, Converter, framed
 from envlock.net.transfer import Reply
+from envlock.store.downloads import hashes_of
 
 FORM = "conda-2"
 SHARD_INDEX = "repodata_shards.msgpack.zst"
@@ -65,7 +65,7 @@ def subdir_converter(url: str) -> Converter:
 def shard_converter(url: str, name: str, digest: bytes) -> Converter:
     def convert(path: Path, reply: Reply) -> list[bytes]:
         with _decoding(url):
-            if hashlib.sha256(path.read_bytes()).digest() != digest:
+            if hashes_of(path)["sha256"] != digest.hex():
                 raise ValueError("it has the wrong hash")
             shard = msgspec.msgpack.decode(_decompressed(path, url), type=_Repodata)
             records = {filename: _as_json(record) for filename, record in (shard.packages | shard.newer).items()}

@@ -1,6 +1,5 @@
 """Downloads: kept under the hash that was asked for, and checked before each use."""
 
-import hashlib
 import os
 import shutil
 from pathlib import Path
@@ -38,6 +37,8 @@ class WrongHash(FetchError):
 
 
 def hashes_of(path: Path, algorithms: tuple[str, ...] = ("sha256",)) -> dict[str, str]:
+    import hashlib  # It starts OpenSSL.
+
     digests = {name: hashlib.new(name, usedforsecurity=name != "md5") for name in algorithms}
     for chunk in read_chunks(path):
         for digest in digests.values():

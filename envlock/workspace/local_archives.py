@@ -32,7 +32,7 @@ def has_local_archives(lock: Lock) -> bool:
 
 
 def _sha256_of(url: str) -> str | None:
-    from envlock.store.downloads import hashes_of  # For OpenSSL's hashes.
+    from envlock.store.downloads import hashes_of  # Few locks name an archive by path.
 
     path = local_path(url)
     if path is None or not inputs.is_file(path):

@@ -17,7 +17,6 @@ from envlock.base.files import (
     symlink_atomic,
     write_atomic,
 )
-from envlock.build.outputs.dist_indexes import Indexed, write_indexes
 from envlock.build.outputs.pack_inputs import CONDA_RECORD, NEEDS_DRIVER
 from envlock.build.steps.pack import PackStep
 from envlock.inputs.files import file_digest
@@ -60,6 +59,8 @@ def deliver(store: Store, dist: Path, packed: list[tuple[PackStep, StepResult]],
         is_indexed = not wanted or os.path.lexists(dist / "noarch/repodata.json")
         if kept | fresh == old and fresh.keys() == wanted.keys() and is_indexed:
             return fresh
+        from envlock.build.outputs.dist_indexes import Indexed, write_indexes  # For html's table of entities.
+
         new = _replace_files(dist, old, wanted, fresh, kept)
         files = {path: Indexed(each.sha256, each.record) for path, each in (kept | new).items()}
         write_indexes(dist, files, old.keys())
