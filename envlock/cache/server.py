@@ -2,7 +2,6 @@
 
 import asyncio
 import base64
-import errno
 import hmac
 import os
 import signal
@@ -22,7 +21,7 @@ from envlock.cache.connections import accept_within_limit
 from envlock.cache.layout import Entry, StepEntry, parse_entry
 from envlock.cache.signing import is_authentic
 from envlock.store.leases import is_alive
-from envlock.store.store import Store
+from envlock.store.store import Store, is_disk_full
 
 _SILENCE_SECONDS = 60
 _PLAIN = {"Content-Type": "application/octet-stream", "X-Content-Type-Options": "nosniff"}
@@ -126,7 +125,7 @@ class CacheServer:
         except EnvlockError as error:
             raise web.HTTPBadRequest(text=error.message) from None
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if is_disk_full(error):
                 raise web.HTTPInsufficientStorage(text="the disk is full") from None
             raise web.HTTPBadRequest from None
         finally:

@@ -95,7 +95,7 @@ def python_of(files: Iterable[CondaFile]) -> Python | None:
     file = next((file for file in files if file.name == "python"), None)
     if file is None:
         return None
-    minor = ".".join(file.version.split(".")[:2])
+    minor = file.minor_version
     suffix = "t" if file.is_free_threaded else ""
     site_packages = inner_path(file.site_packages or f"lib/python{minor}{suffix}/site-packages")
     if not site_packages:

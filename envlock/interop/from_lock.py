@@ -103,8 +103,7 @@ def _roots(files: Sequence[CondaFile]) -> list[str]:
     unreached = {file.name: file for file in files}
     for file in files:
         if file.name == "python":
-            minor_version = ".".join(file.version.split(".")[:2])
-            roots.append(f"python {minor_version}.*")
+            roots.append(f"python {file.minor_version}.*")
             _reach("python", unreached)
     for file in reversed(dependencies_first(files)):
         if file.name in unreached:

@@ -125,7 +125,7 @@ def _step_tags(packing: Packing, platforms: list[str]) -> _Tags:
     pythons = _pythons_of(packing)
     if not pythons:
         return _Tags(["py3"], ["none"], platforms)
-    numbers = dict.fromkeys("".join(python.version.split(".")[:2]) for python in pythons)
+    numbers = dict.fromkeys(python.minor_version.replace(".", "") for python in pythons)
     if platforms == _ANY_PLATFORM:
         return _Tags([f"py{number}" for number in numbers], ["none"], platforms)
     return _Tags([f"cp{number}" for number in numbers], list(dict.fromkeys(map(abi_of, pythons))), platforms)

@@ -142,7 +142,7 @@ class SourceLocks:
         request = Request(
             host.subdir(),
             channels=cell.request.channels,
-            requires=(f"python {'.'.join(python.version.split('.')[:2])}.*",),
+            requires=(f"python {python.minor_version}.*",),
             system=system_for(host.subdir(), [], {}),
             exclude_newer=cell.request.exclude_newer,
             pypi_rules=cell.request.pypi_rules,
