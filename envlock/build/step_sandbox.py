@@ -58,7 +58,6 @@ class StepSandbox:
         self.folders = Folders(
             out=top / "out",
             temporary=top / "tmp",
-            seen_out=f"{self._seen_top}/out",
             seen_temporary="/tmp" if sandbox.fixes_paths else str(top / "tmp"),
             seen_work=in_place.folder if in_place else f"{self._seen_top}/work",
             seen_prefix=fixed_prefix(step, sandbox) or str(prefix),
@@ -143,7 +142,7 @@ class StepSandbox:
     def _writable(self) -> dict[str, str]:
         writable = {
             f"{self._seen_top}/work": str(self._top / "work"),
-            self.folders.seen_out: str(self.folders.out),
+            f"{self._seen_top}/out": str(self.folders.out),
             self.folders.seen_temporary: str(self.folders.temporary),
         }
         if self._in_place:
@@ -155,7 +154,7 @@ class StepSandbox:
         variables = package_activation(self.prefix)[0] | {
             "PATH": f"{programs}:{_HOST_PATH}" if self.uses_host else programs,
             "CONDA_PREFIX": self.folders.seen_prefix,
-            "OUT": self.folders.seen_out,
+            "OUT": f"{self._seen_top}/out",
             "NEEDS": f"{self._seen_top}/needs",
             "TOOLCHAINS": f"{self._seen_top}/toolchains",
             "HOME": self.folders.seen_temporary,

@@ -16,7 +16,6 @@ class Folders(NamedTuple):
 
     out: Path  # This is $OUT from outside. Here and in $TMPDIR, a script may have left any link.
     temporary: Path
-    seen_out: str
     seen_temporary: str
     seen_work: str  # Where a script starts.
     seen_prefix: str
