@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from envlock.base import workers
+from envlock.base import host, workers
 from envlock.build.builder import Builder, jobs
 from envlock.build.outputs.pack_inputs import CONDA_RECORD
 from envlock.build.python.traced_build import traced_result
@@ -27,8 +27,8 @@ from envlock.store.downloads import Artifact, hashes_of
 from envlock.store.substitutes import StepResult
 
 
-def runner_for(context: Context) -> Runner:
-    return Runner(context, partial(spec_of, context))
+def runner_for(context: Context, uses_compiler_cache: bool = True) -> Runner:
+    return Runner(context, partial(spec_of, context), uses_compiler_cache)
 
 
 def backend_results(context: Context, steps: list[Step], again: bool = False) -> list[StepResult]:
@@ -62,7 +62,7 @@ def spec_of(context: Context, environment: BuildEnvironment, outputs: Iterable[S
         for path in folder.glob("*/*.conda"):
             package = _built_package(context, folder, path)
             conda = [*(other for other in conda if other.name != package.name), package]
-    link_scripts = context.settings.build.link_scripts
+    link_scripts = context.settings.build.link_scripts and environment.pins.request.subdir == host.subdir()
     return msgspec.structs.replace(spec, conda=tuple(conda), wheels=tuple(wheels), link_scripts=link_scripts)
 
 

@@ -138,6 +138,7 @@ class Plan:
                 needs={need.name: self._script_step(need) for need in needs if need},
                 toolchains={name: self._toolchain(name) for name in table.toolchains},
                 host=table.host,
+                system_cxx=run.name in self._builds.wheel_steps,
                 script=table.script.replace("\r\n", "\n"),
                 check=table.check.replace("\r\n", "\n"),
             )

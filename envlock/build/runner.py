@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.build.outcomes import Outcomes
-from envlock.build.step_sandbox import FIXED_PREFIX, InPlace, StepSandbox, fixed_prefix
+from envlock.build.place import FIXED_PREFIX, Place
+from envlock.build.step_sandbox import StepSandbox
 from envlock.build.steps.backend import TracedStep
 from envlock.build.steps.pack import PackStep
 from envlock.build.steps.sandboxed import SandboxedStep, Shell, WorkFailed
@@ -22,11 +23,13 @@ from envlock.install.choose_sandbox import choose_sandbox
 from envlock.install.realise import realise
 from envlock.install.spec import EnvSpec
 from envlock.sandbox.logs import log_tail
-from envlock.store.contents import add_tree, files_of, write_folder
+from envlock.store.contents import add_tree, write_folder
 from envlock.store.substitutes import StepResult
 
 # What an environment is made of, once its source packages are built, with these outputs installed in it too.
 SpecOf = Callable[[BuildEnvironment, Iterable[StepResult]], EnvSpec]
+# For a caller that has the step work in a folder of its own.
+Arrange = Callable[[Place], None]
 
 _WANTS_NETWORK = re.compile(
     r"network is unreachable|name resolution|(could not|couldn't|unable to) (resolve|connect)|failed to connect"
@@ -45,8 +48,8 @@ class _ShellClosed(Exception):
 
 
 class Runner:
-    def __init__(self, context: Context, spec_of: SpecOf) -> None:
-        self.context, self.spec_of = context, spec_of
+    def __init__(self, context: Context, spec_of: SpecOf, uses_compiler_cache: bool = True) -> None:
+        self.context, self.spec_of, self._uses_compiler_cache = context, spec_of, uses_compiler_cache
 
     def run(self, step: Step, key: str, needed: Needed, log: Path) -> StepResult:
         """The result is not recorded here."""
@@ -65,17 +68,16 @@ class Runner:
             return self.store_output(step, key, top / "out", sandbox, saw_host)
 
     def run_in_sandbox(
-        self, step: SandboxedStep, key: str, needed: Needed, top: Path, log: Path, in_place: InPlace | None = None
+        self, step: SandboxedStep, key: str, needed: Needed, top: Path, log: Path, arrange: Arrange | None = None
     ) -> StepSandbox:
-        box = self._sandbox_for(step, needed, top, in_place)
+        box = self._sandbox_for(step, needed, top, arrange)
         report.note(f"building {step}")
         if box.uses_host and not step.depends_on_this_machine:
             report.warn("a step with no bash among its packages sees the host's programs")
-        box.lay_out(self.context)
         log.parent.mkdir(exist_ok=True)
         log.write_bytes(b"")
         try:
-            step.work(Shell(box.folders, partial(box.run_logged, log=log)))
+            step.work(Shell(box.place, box.prefix, partial(box.run_logged, log=log)))
         except WorkFailed as failure:
             raise self._failed(step, key, top, log, failure) from None
         return box
@@ -104,10 +106,8 @@ class Runner:
         failed = store.path(failed_name(key))
         with store.scratch() as clean:
             box = self._sandbox_for(step, needed, failed if failed.exists() else clean)
-            if not failed.exists():
-                box.lay_out(self.context)
             try:
-                step.work(Shell(box.folders, partial(_open_shell, box)))
+                step.work(Shell(box.place, box.prefix, partial(_open_shell, box)))
             except _ShellClosed as closed:
                 return closed.status
             except WorkFailed as failure:
@@ -115,15 +115,18 @@ class Runner:
         raise AssertionError(f"{step} ran no script")
 
     def _sandbox_for(
-        self, step: SandboxedStep, needed: Needed, top: Path, in_place: InPlace | None = None
+        self, step: SandboxedStep, needed: Needed, top: Path, arrange: Arrange | None = None
     ) -> StepSandbox:
-        context = self.context
-        sandbox = choose_sandbox(context, may_fetch=True)
-        spec = self.spec_of(step.environment, step.packages_among(needed))
-        spec = replace(spec, seen_at=fixed_prefix(step, sandbox))
-        needs = {name: files_of(context.store, result.content) for name, result in needed.items()}
-        context.build_environments.add(spec.name)
-        return StepSandbox(step, sandbox, top, realise(context, spec), needs, in_place)
+        sandbox = choose_sandbox(self.context, may_fetch=True)
+        place = Place(self.context, sandbox, top, self._make_prefix, step.needs_real_paths)
+        if arrange:
+            arrange(place)
+        return StepSandbox(step, place, needed, self._uses_compiler_cache)
+
+    def _make_prefix(self, environment: BuildEnvironment, packages: Iterable[StepResult], seen_at: str) -> Path:
+        spec = replace(self.spec_of(environment, packages), seen_at=seen_at)
+        self.context.build_environments.add(spec.name)
+        return realise(self.context, spec)
 
     def _failed(self, step: SandboxedStep, key: str, top: Path, log: Path, failure: WorkFailed) -> StepFailed:
         """A declared step's folder is kept, for `build --shell`."""

@@ -50,6 +50,7 @@ class PypiLine(Table, frozen=True):
     subdirectory: str = ""
     commit: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]*\Z")] = ""
     content: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]*\Z")] = ""
+    history: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]*\Z")] = ""
     sha256: Sha256 | None = None
     size: int | None = None
     license: str | None = None

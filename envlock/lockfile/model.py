@@ -67,6 +67,7 @@ class PypiFile(msgspec.Struct, frozen=True, cache_hash=True):
     subdirectory: str = ""
     commit: str = ""
     content: str = ""
+    history: str = ""  # For git: the content of a tree with the commits and tags that a backend may ask about.
     sha256: str | None = None
     size: int | None = None
     license: str | None = None
@@ -128,11 +129,13 @@ class Lock(msgspec.Struct):
         return self.targets[target]
 
     def only(self, targets: Iterable[LockTarget]) -> "Lock":
-        """These lock targets, with those that build their source packages."""
+        """These lock targets, with those that build their source packages, and the compiler cache of any."""
         waiting = [target for target in targets if target in self.targets]
         for target in waiting:
             builds = (build_target(target, file.name) for file in self.targets[target].pypi if file.is_source)
             waiting += [build for build in builds if build in self.targets]
+        caches = [compiler_cache_target(target) for target in waiting if compiles(target, self.targets[target])]
+        waiting += [cache for cache in caches if cache in self.targets]
         return Lock({target: self.targets[target] for target in waiting}, self.sources)
 
     def names(self) -> set[str]:
@@ -140,6 +143,20 @@ class Lock(msgspec.Struct):
 
     def has_local_projects(self) -> bool:
         return any(file.is_local for pins in self.targets.values() for file in pins.pypi)
+
+
+def has_compiler(pins: Pins) -> bool:
+    """For C or C++, on Linux."""
+    return any(file.name.startswith(("gcc_impl_linux-", "clang_impl_linux-")) for file in pins.conda)
+
+
+def compiles(target: LockTarget, pins: Pins) -> bool:
+    """Whether builds run a compiler there."""
+    return target.role is not Role.USER and has_compiler(pins)
+
+
+def compiler_cache_target(target: LockTarget) -> LockTarget:
+    return LockTarget(environment_name(Role.TOOL, "ccache"), target.platform)
 
 
 def build_target(target: LockTarget, project: str) -> LockTarget:

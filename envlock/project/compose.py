@@ -10,19 +10,11 @@ from envlock.gpu.architectures import cuda_arch, cuda_bounds, gfx_targets
 from envlock.project import platforms
 from envlock.project.builds.base_tools import compiler_bounds
 from envlock.project.definitions import EnvironmentDefinition
-from envlock.project.manifest.schema import (
-    Activation,
-    Channel,
-    ChannelPriority,
-    CondaSpec,
-    Feature,
-    Platform,
-    PypiSpec,
-    Target,
-    Workspace,
-)
+from envlock.project.manifest.dependency_schema import CondaSpec, PypiSpec
+from envlock.project.manifest.schema import Activation, Channel, ChannelPriority, Feature, Platform, Target, Workspace
 from envlock.project.matrix import Stack, part, stack_of
 from envlock.project.model import Environment, Request
+from envlock.project.requirements.build_options import NO_OPTIONS, BuildOptions, options_of
 from envlock.project.requirements.conda import channel_text, spec_name, spec_text, split_channel
 from envlock.project.requirements.pypi import PypiRules, is_own_editable, project_name, requirement_text, rules_of
 from envlock.project.tasks import tasks_of
@@ -72,7 +64,7 @@ def compose(
             exclude_newer=exclude_newer,
             solve_group=definition.solve_group,
             pypi=tuple(sorted(pypi)),
-            pypi_rules=msgspec.structs.replace(rules, host=_built_against_host(layers)),
+            pypi_rules=msgspec.structs.replace(rules, host=_built_against_host(layers), builds=_build_options(layers)),
         )
         activations[name] = _activation(layers)
         tasks[name] = tasks_of(layers)
@@ -243,6 +235,11 @@ def _built_against_host(layers: Layers) -> tuple[str, ...]:
             if isinstance(spec, PypiSpec) and spec.host:
                 names.add(project_name(name))
     return tuple(sorted(names))
+
+
+def _build_options(layers: Layers) -> dict[str, BuildOptions]:
+    given = [(name, options_of(spec, spec.lfs)) for name, spec in _pypi_specs(layers) if isinstance(spec, PypiSpec)]
+    return {name: options for name, options in sorted(given, key=lambda pair: pair[0]) if options != NO_OPTIONS}
 
 
 def _activation(layers: Layers) -> Activation:

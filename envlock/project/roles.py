@@ -8,6 +8,9 @@ class Role(StrEnum):
     STEP = "step"
     IMPORT_CHECK = "import"
     WHEEL = "wheel"  # A cell with the project in it, for a [build-system].
+    TEST = "test"  # A wheel's own needs, and those of its tests.
+    CROSS = "cross"  # It compiles for another platform.
+    TOOL = "tool"  # A program that serves many builds, and changes nothing that they make.
     SOURCE_BUILD = "build"  # It builds a source package for another environment.
 
 

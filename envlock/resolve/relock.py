@@ -13,6 +13,7 @@ from envlock.project.model import LockTarget, Request
 from envlock.project.requirements.pypi import project_name
 from envlock.project.roles import Role
 from envlock.resolve.align_versions import align_versions
+from envlock.resolve.compiler_cache import compiler_caches
 from envlock.resolve.conflict import Conflict
 from envlock.resolve.conflict_report import Impossible
 from envlock.resolve.old_pins import over
@@ -35,6 +36,7 @@ def relock(resolver: Resolver, requests: Requests, old: Lock, changed: Collectio
         solved = _solve_stale(resolver, requests, lock, stale, changed)
         unsettled = _merge(lock, solved)
         lock.targets = lock.only(requests).targets
+        unsettled |= _merge(lock, compiler_caches(resolver, lock))
         # What was asked to move has moved. Further passes only repair.
         resolver.update = ()
         changed = ()

@@ -53,20 +53,22 @@ def build(
         context.trust.require_path(workspace.project.root / "dist", writes=True)
     with _pushing_afterwards(workspace):
         with _cluster(workspace, plan, scheduler) as elsewhere, keeping_build_environments(workspace):
-            builder = Builder(context, partial(_run_step, context), elsewhere)
+            builder = Builder(context, partial(_run_step, context, not check), elsewhere)
             builder.build(steps, wanted=steps if check else packings)
             checks = _run_checks(builder, _checks_of(builder, plan, steps, planned))
         if check:
-            check_reproducible(builder, steps)
+            check_reproducible(builder, steps, partial(_run_step, context, False))
         delivered = _deliver(workspace, builder, packings, outputs)
     reports = [report_step(workspace, step, builder.outcomes.known[step]) for step in steps if step.is_declared]
     return BuildReport(reports, checks, delivered)
 
 
-def _run_step(context: Context, step: Step, key: str, needed: Needed, log: Path) -> StepResult:
+def _run_step(
+    context: Context, uses_compiler_cache: bool, step: Step, key: str, needed: Needed, log: Path
+) -> StepResult:
     from envlock.build.environments import runner_for  # A build with nothing to do needs no sandbox or installer.
 
-    return runner_for(context).run(step, key, needed, log)
+    return runner_for(context, uses_compiler_cache).run(step, key, needed, log)
 
 
 def _pushing_afterwards(workspace: Workspace) -> AbstractContextManager[None]:

@@ -14,7 +14,7 @@ from auditwheel.elfutils import elf_read_dt_needed
 from envlock.build.elf import from_origin, linked_files, set_run_path
 from envlock.build.outputs.pack_inputs import CONDA_RECORD, Output, Packing
 from envlock.build.outputs.zip_members import zip_member
-from envlock.build.step_sandbox import FIXED_PREFIX, FIXED_TOP
+from envlock.build.place import FIXED_PREFIX, FIXED_TOP
 from envlock.context import Context
 from envlock.fetch.trees import ensure_trees
 from envlock.install import conda_tree

@@ -9,7 +9,7 @@ from envlock.build.steps.backend import BackendStep, TracedStep
 from envlock.build.steps.step import BuildEnvironment, Step
 from envlock.context import Context
 from envlock.install.spec import python_of
-from envlock.lockfile.model import Lock, Pins, PypiFile, build_target
+from envlock.lockfile.model import Lock, Pins, PypiFile, build_target, compiler_cache_target
 from envlock.project.model import LockTarget
 from envlock.sources.paths import ProjectPath
 
@@ -28,7 +28,8 @@ def build_environment(context: Context, lock: Lock, target: LockTarget, root: Pa
         if file.is_source:
             builds_it = build_environment(context, lock, build_target(target, file.name), root)
             builds[file.name] = backend_step(context, file, builds_it, Hook.BUILD, _link_flags(pins))
-    return BuildEnvironment(pins, str(root), builds)
+    cache = lock.targets.get(compiler_cache_target(target))
+    return BuildEnvironment(pins, str(root), builds, compiler_cache=cache if cache and cache.conda else None)
 
 
 def _link_flags(pins: Pins) -> str:

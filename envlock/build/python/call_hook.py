@@ -23,13 +23,13 @@ _MADE = f"{_MESSAGES}/made"  # Backends remove this folder, and rename into it, 
 class HookRunner:
     def __init__(self, shell: Shell, call: HookRequest, work: str, script_start: str) -> None:
         """`work` names the step in a failure."""
-        self._folders, self._run_script = shell
+        self._place, self._prefix, self._run_script = shell
         self._call, self._work, self._script_start = call, work, script_start
 
     def run(self, installs_to: str) -> None:
         """Leave the hook's answer in $OUT."""
         answer = self._ask()
-        out = self._folders.out
+        out = self._place.top.path / "out"
         # The backend could leave links there, and nothing is written through them from out here.
         remove(out)
         out.mkdir()
@@ -41,12 +41,12 @@ class HookRunner:
         else:
             self._unpack(self._made(answer), out)
         if installs_to:
-            relativise_run_paths(out, self._folders.seen_prefix, installs_to)
+            relativise_run_paths(out, self._prefix.seen, installs_to)
 
     def _ask(self) -> object:
         call = self._call
         try:
-            folder = f"{self._folders.seen_work}/{call.folder}"
+            folder = f"{self._place.work.seen}/{call.folder}"
             caller = BuildBackendHookCaller(folder, call.backend, call.backend_path, self._run_in_sandbox, "python")
         except ValueError as error:
             raise WorkFailed(self._work, f"backend-path in [build-system]: {error}") from None
@@ -80,11 +80,11 @@ class HookRunner:
     ) -> None:
         """The sandbox sees neither the library's script nor its folder of messages, so they are carried in and out."""
         python, script, hook, messages = cmd
-        carried, seen = self._folders.temporary / _MESSAGES, self._seen(_MESSAGES)
+        carried, seen = self._place.temporary.path / _MESSAGES, self._seen(_MESSAGES)
         remove(carried)
         shutil.copytree(messages, carried)
         shutil.copyfile(script, carried / "call.py")
-        (self._folders.temporary / _MADE).mkdir()
+        (self._place.temporary.path / _MADE).mkdir()
         lines = [f"cd {shlex.quote(cwd or '.')}", f'export LDFLAGS="$LDFLAGS "{shlex.quote(self._call.link_flags)}']
         for name, value in (extra_environ or {}).items():
             lines.append(f"export {name}={shlex.quote(value)}")
@@ -92,7 +92,7 @@ class HookRunner:
         if not self._run_script(self._script_start + "\n".join(lines) + "\n"):
             raise WorkFailed(self._work)
         answer = carried / "output.json"
-        if not (answer.is_file() and is_within(answer, self._folders.temporary)):
+        if not (answer.is_file() and is_within(answer, self._place.temporary.path)):
             raise WorkFailed(self._work, f"the build backend {self._call.backend} gave no answer")
         shutil.copyfile(answer, Path(messages, answer.name))
 
@@ -104,11 +104,11 @@ class HookRunner:
             raise WorkFailed(self._work, reason) from None
 
     def _seen(self, name: str) -> str:
-        return f"{self._folders.seen_temporary}/{name}"
+        return f"{self._place.temporary.seen}/{name}"
 
     def _made(self, answer: object) -> Path:
         """Some backends answer with a whole path, where a name is due."""
-        temporary = self._folders.temporary
+        temporary = self._place.temporary.path
         path = temporary / _MADE / str(answer).removeprefix(f"{self._seen(_MADE)}/")
         if path.is_symlink() or not path.exists() or not is_within(path.parent, temporary) or path.name == "..":
             raise WorkFailed(self._work, f"the build backend answered {answer!r}, and made no such file")

@@ -7,14 +7,15 @@ running the backend, so a look-up tries each against the project as it is now.
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from envlock import inputs
+from envlock.build.place import Place, Shown
 from envlock.build.python import editable
 from envlock.build.python.read_trace import read_trace
 from envlock.build.python.snapshot import Snapshot
 from envlock.build.runner import Runner
-from envlock.build.step_sandbox import InPlace
 from envlock.build.steps.backend import TracedStep
 from envlock.build.steps.step import step_key
 from envlock.build.stored_results import is_confined_enough, log_path, result_name, store_result, stored_result
@@ -105,17 +106,15 @@ class _TracedBuild:
         log = log_path(store, self._way)
         with _work_folder(store) as name, store.scratch() as top:
             snapshot = Snapshot(step.project, store.path(name) / "files")
-            # Large files are links to the project's own.
-            in_place = InPlace(str(snapshot.copy), (snapshot.folder,) if snapshot.large else ())
-            box = self._runner.run_in_sandbox(step, self._way, {}, top, log, in_place)
-            out = box.folders.out
-            trace = read_trace(box.folders.temporary, snapshot.copy, snapshot.folder, snapshot.files)
+            box = self._runner.run_in_sandbox(step, self._way, {}, top, log, partial(_work_in, snapshot))
+            out = top / "out"
+            trace = read_trace(box.place.temporary.path, snapshot.copy, snapshot.folder, snapshot.files)
             needs_snapshot = self._point_at_project(snapshot, trace, out)
             keeps = [self._traces_name]
             if needs_snapshot:
                 keeps.append(name)
-            if needs_snapshot or editable.mentions(out, box.prefix):
-                keeps.append(ObjectKind.ENVIRONMENT.named(box.prefix.name))
+            if needs_snapshot or editable.mentions(out, box.prefix.path):
+                keeps.append(ObjectKind.ENVIRONMENT.named(box.prefix.path.name))
             key = self._key(trace, folders.content_seen(trace, snapshot.files, snapshot.entry))
             result = self._runner.store_output(step, key, out, box.level, box.uses_host)
         store_result(store, result, log, keeps)
@@ -131,6 +130,13 @@ class _TracedBuild:
                 editable.finish_metadata(snapshot, out)
                 return False
             return editable.finish_wheel(snapshot, folders.files_read(trace, snapshot.files), out, self._step.package)
+
+
+def _work_in(snapshot: Snapshot, place: Place) -> None:
+    place.work = Shown(snapshot.copy, str(snapshot.copy))
+    place.show(snapshot.copy, writable=True)
+    if snapshot.large:  # They are links to the project's own.
+        place.show(snapshot.folder)
 
 
 @contextmanager

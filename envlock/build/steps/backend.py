@@ -63,6 +63,7 @@ class ProjectWheelStep(BackendStep, frozen=True, kw_only=True):
             sources=build.sources,
             variables=build.variables | variables,
             host=build.host,
+            system_cxx=True,
             call=msgspec.structs.replace(build.call, link_flags=""),
         )
 

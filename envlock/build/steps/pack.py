@@ -24,7 +24,7 @@ class PackStep(Step, frozen=True, kw_only=True):
         indirect = {}
         if output.holds_libraries:  # They can come from steps further back.
             indirect = {f"({step})": step for step in in_order(steps) if step not in steps}
-        first = steps[0].environment
+        first = steps[0].environment.target or steps[0].environment
         platform_alone = BuildEnvironment(msgspec.structs.replace(first.pins, conda=(), pypi=()), first.root)
         return cls(
             name=name,
@@ -60,9 +60,10 @@ class PackStep(Step, frozen=True, kw_only=True):
 
 
 def _package_hashes(step: Step) -> list[str | None]:
-    return [file.sha256 or file.md5 for file in step.environment.pins.conda]
+    return [file.sha256 or file.md5 for file in step.environment.result_pins.conda]
 
 
 def _part(name: str, step: Step, content: str) -> Part:
     toolchains = step.toolchains.values() if isinstance(step, SandboxedStep) else ()
-    return Part(name, content, step.environment, [Path(toolchain.path) for toolchain in toolchains])
+    environment = step.environment.target or step.environment
+    return Part(name, content, environment, [Path(toolchain.path) for toolchain in toolchains])

@@ -1,28 +1,23 @@
 """What the steps that run programs share. They run them in a sandbox, and see it as a `Shell`."""
 
+import shlex
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
+from envlock.build.place import Place, Shown
 from envlock.build.steps.step import Inputs, Needed, Step
 from envlock.context import Context
+from envlock.lockfile.model import has_compiler
 from envlock.sources.model import Source
 from envlock.sources.paths import ProjectPath
 from envlock.store.substitutes import StepResult
 
 
-class Folders(NamedTuple):
-    """The `seen_` paths are as a script sees them."""
-
-    out: Path  # This is $OUT from outside. Here and in $TMPDIR, a script may have left any link.
-    temporary: Path
-    seen_temporary: str
-    seen_work: str  # Where a script starts.
-    seen_prefix: str
-
-
 class Shell(NamedTuple):
-    folders: Folders
+    """In $OUT and $TMPDIR, a script may have left any link."""
+
+    place: Place
+    prefix: Shown
     run: Callable[[str], bool]  # Takes a script, and says whether it passed.
 
 
@@ -37,6 +32,17 @@ class SandboxedStep(Step, frozen=True, kw_only=True):
     toolchains: dict[str, ProjectPath] = {}
     variables: dict[str, str] = {}
     host: bool = False  # It sees the host's programs and libraries.
+    system_cxx: bool = False  # What it links must run on the C++ library of any system that its target allows.
+
+    @property
+    def runs_target(self) -> bool:
+        """Whether a step for another platform runs that platform's programs, and does not just compile for it."""
+        return False
+
+    @property
+    def cache_name(self) -> str:
+        """Steps of one name share a compiler cache. A stranger's package must not write to another's."""
+        return self.name
 
     @property
     def uses_gpu(self) -> bool:
@@ -59,7 +65,24 @@ class SandboxedStep(Step, frozen=True, kw_only=True):
             inputs[f"source {name}"] = source.identity(context)
         for name, toolchain in self.toolchains.items():
             inputs[f"toolchain {name}"] = toolchain.identity(context)
+        if self.system_cxx and has_compiler(self.environment.pins):
+            inputs["C++ library"] = f"that of glibc {self.environment.result_pins.request.system.get('glibc')}"
         return inputs
+
+    def lay_out(self, place: Place) -> None:
+        """Fill its folder."""
+        for name, source in self.sources.items():
+            source.copy_to(place.context, place.work.path / name)
+
+    def provide(self, place: Place, prefix: Shown) -> None:
+        """Show it what else it needs, for each run or shell."""
+        for name, toolchain in self.toolchains.items():
+            place.mount(toolchain.path, f"toolchains/{name}")
+            place.show(toolchain.path)  # Vendors' programs often hold the path that they were installed at.
+
+    def exports(self) -> list[str]:
+        """Shell lines that set its variables."""
+        return [f"export {name}={shlex.quote(value)}" for name, value in self.variables.items()]
 
     def packages_among(self, needed: Needed) -> list[StepResult]:
         """The needs to install in its environment."""

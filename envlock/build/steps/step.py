@@ -24,6 +24,13 @@ class BuildEnvironment(msgspec.Struct, frozen=True):
     pins: Pins
     root: str
     builds: dict[str, "Step"] = {}
+    target: "BuildEnvironment | None" = None  # In a cross build, the packages of the platform that it is for.
+    compiler_cache: Pins | None = None  # An environment with ccache. It is in no key, as it changes no bytes.
+
+    @property
+    def result_pins(self) -> Pins:
+        """Those of the platform that the step's files are for."""
+        return (self.target or self).pins
 
 
 class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
@@ -49,13 +56,13 @@ class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
 
     def inputs(self, context: Context, needed: Needed) -> Inputs:
         """Each kind of step adds its own."""
-        inputs = _environment_inputs(context, self.environment)
+        inputs = environment_inputs(context, self.environment)
         for name, result in needed.items():
             inputs[f"output of {name}"] = result.content
         return inputs
 
 
-def _environment_inputs(context: Context, environment: BuildEnvironment) -> Inputs:
+def environment_inputs(context: Context, environment: BuildEnvironment) -> Inputs:
     inputs = {"platform": environment.pins.request.subdir}
     for package in environment.pins.conda:
         inputs[f"package {package.name}"] = package.sha256 or package.md5 or ""
@@ -66,6 +73,8 @@ def _environment_inputs(context: Context, environment: BuildEnvironment) -> Inpu
             inputs[f"wheel {file.name}"] = step_key(build.inputs(context, {}))
         elif file.sha256:
             inputs[f"wheel {file.name}"] = file.sha256
+    if environment.target:
+        inputs |= {f"target {label}": value for label, value in environment_inputs(context, environment.target).items()}
     return inputs
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from math import prod
@@ -59,6 +60,14 @@ class BuildMatrix:
         for name in _in_order(manifest.steps):
             self.varies[name] = self._declared(name) | self._axes_of(manifest.steps[name].needs)
         self.steps = {name: self._step_runs(name) for name in self.varies}
+
+    @cached_property
+    def wheel_steps(self) -> set[str]:
+        """Those whose files or libraries can end up in a wheel."""
+        names = [step for table in self._manifest.outputs.values() if table.kind == "wheel" for step in table.steps]
+        for name in names:  # It grows as it is walked.
+            names += [need for need in self._manifest.steps[name].needs if need not in names]
+        return set(names)
 
     def _check_own_axes(self) -> None:
         if prod(map(len, self._own.values())) * len(self._cells) > MAX_RUNS:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from envlock.base.schema import Table
+from envlock.project.manifest.dependency_schema import BuildKeys, CondaSpec, PypiValue
 
 Hex64 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-fA-F]{64}\Z")]
 Hex128 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-fA-F]{128}\Z")]
@@ -17,6 +18,7 @@ class Patch(Table, frozen=True):
 
 class SourceTable(Table, frozen=True):
     url: str | list[str] | None = None
+    pypi: str | None = None
     manual: bool | str = False
     hint: str = ""
     sha256: Hex64 | None = None
@@ -28,6 +30,7 @@ class SourceTable(Table, frozen=True):
     branch: str | None = None
     rev: str | None = None
     submodules: bool | dict[str, str] = True
+    lfs: bool = True
     path: str | None = None
     overlay: str | dict[str, str] = {}
     patches: list[str | Patch] = []
@@ -61,8 +64,21 @@ class Toolchain(Table, frozen=True):
     path: str
 
 
-class OutputTable(Table, frozen=True):
-    kind: Literal["wheel", "conda", "files"]
+class WheelTestTable(Table, frozen=True):
+    script: str
+    dependencies: dict[str, str | CondaSpec] = {}
+    pypi_dependencies: dict[str, PypiValue] = {}
+    extras: list[str] = []
+    groups: list[str] = []
+    env: dict[str, str] = {}
+    gpu: bool = False
+    skip: list[str] = []
+
+
+class OutputTable(BuildKeys, frozen=True):
+    kind: Literal["wheel", "sdist", "conda", "files"]
+    project: str | None = None
+    test: WheelTestTable | None = None
     name: str | None = None
     version: str | None = None
     steps: list[str] = []
@@ -75,6 +91,8 @@ class OutputTable(Table, frozen=True):
     imports: list[str] | None = None
     scripts: dict[str, str] = {}
     description: str | None = None
+    readme: str | None = None
+    requires_python: str | None = None
     homepage: str | None = None
     license: str | None = None
     license_files: list[str] = []

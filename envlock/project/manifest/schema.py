@@ -7,6 +7,7 @@ from msgspec import field
 from envlock.base.schema import Table
 from envlock.base.settings import ManifestCache
 from envlock.project.manifest.build_schema import OutputTable, SourceTable, Toolchain
+from envlock.project.manifest.dependency_schema import CondaSpec, PypiSpec, PypiValue
 
 ChannelPriority = Literal["strict", "disabled"]
 SolveStrategy = Literal["highest", "lowest", "lowest-direct"]
@@ -23,34 +24,6 @@ UNSUPPORTED = {
     **dict.fromkeys(("extras", "flags", "when", "license", "file-name"), "use version and build"),
     "skip-wheel-filename-check": "use wheels whose names match their metadata",
 }
-
-
-class CondaSpec(Table, frozen=True):
-    version: str = "*"
-    build: str | None = None
-    build_number: str | int | None = None
-    channel: str | None = None
-    subdir: str | None = None
-    md5: str | None = None
-    sha256: str | None = None
-    output: str | None = None
-
-
-class PypiSpec(Table, frozen=True):
-    version: str = "*"
-    extras: list[str] = []
-    env_markers: str | None = None
-    index: str | None = None
-    path: str | None = None
-    editable: bool = False
-    url: str | None = None
-    git: str | None = None
-    branch: str | None = None
-    tag: str | None = None
-    rev: str | None = None
-    subdirectory: str | None = None
-    output: str | None = None
-    host: bool = False
 
 
 class FindLinks(Table, frozen=True):
@@ -135,7 +108,6 @@ class TaskTable(Table, frozen=True):
 
 
 TaskValue = str | list[str | TaskDependency] | TaskTable
-PypiValue = str | PypiSpec | list[str | PypiSpec]  # A list is for entries that differ by marker.
 
 
 class Target(Table, frozen=True):
@@ -198,8 +170,10 @@ class StepTable(Feature, frozen=True, kw_only=True):
     needs: list[str] = []
     sources: list[str] = []
     toolchains: list[str] = []
+    environments: list[str] = []
     env: dict[str, str] = {}
     host: bool = False
+    cross: bool = True
 
 
 class Workspace(Table, frozen=True):

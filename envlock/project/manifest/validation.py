@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.project import platforms
 from envlock.project.manifest.build_schema import OutputTable
-from envlock.project.manifest.schema import CondaSpec, Feature, Manifest, Shared, Target, TaskTable, Workspace
+from envlock.project.manifest.dependency_schema import CondaSpec
+from envlock.project.manifest.schema import Feature, Manifest, Shared, Target, TaskTable, Workspace
 from envlock.project.model import Project
 from envlock.project.requirements.conda import spec_text
 from envlock.project.requirements.pypi import requirement_text

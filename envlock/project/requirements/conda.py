@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from envlock.base.errors import EnvlockError
 from envlock.net.urls import channel_without_secrets
-from envlock.project.manifest.schema import CondaSpec
+from envlock.project.manifest.dependency_schema import CondaSpec
 
 NAME = re.compile(r"[A-Za-z0-9_][\w.+-]*", re.ASCII)
 

@@ -11,7 +11,9 @@ from functools import lru_cache
 from envlock.base.errors import EnvlockError
 from envlock.base.schema import Table
 from envlock.net.urls import without_secrets
-from envlock.project.manifest.schema import FindLinks, PrereleaseMode, PypiOptions, PypiSpec
+from envlock.project.manifest.dependency_schema import PypiSpec
+from envlock.project.manifest.schema import FindLinks, PrereleaseMode, PypiOptions
+from envlock.project.requirements.build_options import NO_OPTIONS, BuildOptions
 
 DEFAULT_INDEX = "pypi"
 EVERY = "*"
@@ -31,6 +33,10 @@ class PypiRules(Table, frozen=True):
     prerelease_mode: PrereleaseMode = "if-necessary-or-explicit"
     renames: dict[str, str] = {}
     host: tuple[str, ...] = ()  # Projects whose builds see the host's libraries.
+    builds: dict[str, BuildOptions] = {}
+
+    def options_for(self, project: str) -> BuildOptions:
+        return self.builds.get(project, NO_OPTIONS)
 
 
 @lru_cache(maxsize=1 << 14)

@@ -20,7 +20,7 @@ from envlock.store.gc.roots import GRACE_DAYS, Roots, read_roots
 from envlock.store.store import KINDS, Store, is_disk_full
 
 # What can be fetched or worked out again, and goes once it is old.
-CACHES = ("index", "memos", "logs", "failed", "partial", "traces")
+CACHES = ("index", "memos", "logs", "failed", "partial", "traces", "compiled")
 
 
 class Rules(msgspec.Struct, frozen=True):
