@@ -13,6 +13,7 @@ from auditwheel.elfutils import elf_read_dt_needed
 
 from envlock.build.elf import from_origin, linked_files, set_run_path
 from envlock.build.outputs.pack_inputs import CONDA_RECORD, Output, Packing
+from envlock.build.outputs.tar_members import add_files
 from envlock.build.outputs.zip_members import zip_member
 from envlock.build.place import FIXED_PREFIX, FIXED_TOP
 from envlock.context import Context
@@ -157,14 +158,4 @@ def _write_archive(store: Store, package: Path, halves: dict[str, Path]) -> None
 
 def _tar(folder: Path, target: Path) -> None:
     with zstandard.open(target, "wb") as stream, tarfile.open(fileobj=stream, mode="w|") as archive:
-        for name, child in walk(str(folder)):
-            if not child.is_dir(follow_symlinks=False):
-                archive.add(child.path, name, filter=_same_everywhere)
-
-
-def _same_everywhere(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    member.mode = 0o755 if member.mode & 0o100 else 0o644
-    member.mtime = FIXED_TIME
-    member.uid = member.gid = 0
-    member.uname = member.gname = ""
-    return member
+        add_files(archive, folder)

@@ -17,7 +17,7 @@ from envlock.base.files import (
     symlink_atomic,
     write_atomic,
 )
-from envlock.build.outputs.pack_inputs import CONDA_RECORD, NEEDS_DRIVER
+from envlock.build.outputs.pack_inputs import CONDA_RECORD, MARKERS
 from envlock.build.steps.pack import PackStep
 from envlock.inputs.files import file_digest
 from envlock.store import records
@@ -104,7 +104,7 @@ def _wanted(store: Store, packed: list[tuple[PackStep, StepResult]]) -> dict[str
     wanted: dict[str, Wanted] = {}
     for step, result in packed:
         for entry in records.read_listing(store.path(tree_name(result.content))):
-            if entry.path in (CONDA_RECORD, NEEDS_DRIVER) or entry.kind == "folder":
+            if entry.path in MARKERS or entry.kind == "folder":
                 continue
             first = wanted.setdefault(entry.path, Wanted(step.name, files_of(store, result.content), entry))
             # A backend's pure or abi3 wheel has one name in all cells, and the first serves them all.

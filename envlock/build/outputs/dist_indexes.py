@@ -62,7 +62,11 @@ def _write_simple_index(dist: Path, hashes: dict[str, str], earlier: Collection[
 
 
 def _project_of(path: str) -> str | None:
-    return project_name(path.partition("-")[0]) if path.endswith(".whl") and "/" not in path else None
+    if "/" in path:
+        return None
+    if path.endswith(".tar.gz"):  # Older backends leave dashes in an sdist's name.
+        return project_name(path.rpartition("-")[0])
+    return project_name(path.partition("-")[0]) if path.endswith(".whl") else None
 
 
 def _anchor(url: str, text: str) -> str:
@@ -101,5 +105,5 @@ def _is_ours(dist: Path, path: str, own: set[str]) -> bool:
     else:
         text = data.decode(errors="replace")
         is_in_form = bool(_PAGE.fullmatch(text))
-        listed = [html.unescape(name) for name in re.findall(r">([^<]*\.whl)</a>", text)]
+        listed = [html.unescape(name) for name in re.findall(r">([^<]*\.(?:whl|tar\.gz))</a>", text)]
     return is_in_form and all(name in own or not os.path.lexists(dist / name) for name in listed)

@@ -5,6 +5,7 @@ from pathlib import Path
 from envlock.build.outputs.conda_package import pack_conda
 from envlock.build.outputs.gather import gather
 from envlock.build.outputs.pack_inputs import Packing, PackTools
+from envlock.build.outputs.sdist import pack_sdist
 from envlock.build.outputs.wheel import pack_wheel
 from envlock.store.store import Store
 
@@ -18,6 +19,8 @@ def pack(tools: PackTools, packing: Packing, out: Path) -> None:
         gather(store, packing, folder)
         if kind == "wheel":
             pack_wheel(tools, packing, folder, out)
+        elif kind == "sdist":
+            pack_sdist(packing, folder, out)
         else:
             pack_conda(tools.context, packing, folder, out)
 

@@ -13,20 +13,23 @@ from envlock.project.model import Request
 # What packing may leave beside its file.
 CONDA_RECORD = "record.json"
 NEEDS_DRIVER = "needs-driver"  # The wheel cannot be imported without a GPU.
+NOTES = "notes.txt"  # A line for each thing that the user should hear.
+MARKERS = (CONDA_RECORD, NEEDS_DRIVER, NOTES)
 
 
-class Output(msgspec.Struct, frozen=True):
+class Output(msgspec.Struct, frozen=True, omit_defaults=True):
     """Its fields go into the step's key. With none changed, the same files give the same bytes."""
 
     table: OutputTable
     axes: dict[str, str]
     suffix: str  # Tells this run's file from those of the output's other runs.
     licences: dict[str, bytes]
+    readme: str = ""  # The text of the table's `readme`.
 
     @property
     def holds_libraries(self) -> bool:
         """Whether the libraries that its files need are looked for, to bundle them or to depend on them."""
-        return self.table.kind != "files"
+        return self.table.kind in ("wheel", "conda")
 
 
 class Part(msgspec.Struct, frozen=True):

@@ -10,13 +10,16 @@ from envlock.build.steps.sandboxed import SandboxedStep
 from envlock.build.steps.step import BuildEnvironment, Inputs, Needed, Step, in_order, script_input
 from envlock.context import Context
 
+# Raised when the same files would now give another wheel or conda package.
+_PACKING_RULES = "2"
+
 
 class PackStep(Step, frozen=True, kw_only=True):
     """Its needs are its `parts`, whose files it holds, and the indirect needs that they rest on."""
 
     output: Output
     parts: dict[str, Step]
-    from_backend: bool = False  # Its one part is a backend's wheel, with metadata of its own.
+    from_backend: bool = False  # Its one part is a backend's wheel or sdist, with metadata of its own.
 
     @classmethod
     def of(cls, name: str, cell: str, output: Output, steps: list[Step], from_backend: bool = False) -> "PackStep":
@@ -37,11 +40,12 @@ class PackStep(Step, frozen=True, kw_only=True):
         )
 
     def inputs(self, context: Context, needed: Needed) -> Inputs:
+        inputs = super().inputs(context, needed) | script_input("")
         packages = None
         if self.output.holds_libraries:  # They can come from any step's environment too.
             packages = [_package_hashes(step) for step in self.needs.values()]
-        settings = key_of(self.output, self.environment.pins.request.system, packages)
-        return super().inputs(context, needed) | script_input("") | {"settings": settings}
+            inputs["packing rules"] = _PACKING_RULES
+        return inputs | {"settings": key_of(self.output, self.environment.pins.request.system, packages)}
 
     def pack(self, tools: PackTools, needed: Needed, out: Path) -> None:
         from envlock.build.outputs.pack_by_kind import pack  # For auditwheel, the ELF tools and pathspec.
