@@ -88,7 +88,7 @@ def parse_project(path: Path, text: str) -> Project:
             secret_urls=[each for each in _strings(document) if channel_without_secrets(each) != each],
             tooling=tooling,
             builds=builds,
-            sources=source_requests(manifest.sources),
+            sources=source_requests(manifest, workspace),
             is_pixis=path.name == "pixi.toml" or "pixi" in keys,
         )
         check_tasks(project.tasks())

@@ -19,11 +19,13 @@ from envlock.project.builds.source_pins import SourcePin
 from envlock.project.manifest.build_schema import Patch, SourceTable
 from envlock.project.manifest.validation import located
 from envlock.project.model import Project
+from envlock.sources.archives import Sdist
 from envlock.sources.downloaded import Download
 from envlock.sources.git import Checkout, Submodules, remote_url, snapshot
 from envlock.sources.model import Source
 from envlock.sources.patched import Patched, PatchFile
 from envlock.sources.paths import ProjectPath, check_for_build, read_for_build
+from envlock.sources.sdists import DeclaredSdist, pin_sdist, sdist_file
 from envlock.store.downloads import Artifact
 
 
@@ -47,6 +49,8 @@ def _new_pin(context: Context, project: Project, name: str) -> SourcePin:
         url = remote_url(asked.git, project.root)
         commit, content = snapshot(context, url, asked.ref, _submodules(asked, project.root))
         return replace(asked, commit=commit, content=content)
+    if asked.pypi:
+        return pin_sdist(context, asked, project.root)
     if asked.hashes:
         return asked
     for path in local_files(project, name):
@@ -121,6 +125,8 @@ def _from_elsewhere(project: Project, lock: Lock, name: str) -> Source:
     if pin.git:
         url = remote_url(pin.git, project.root)
         return Checkout(url, pin.commit, pin.content, pin.ref, _submodules(pin, project.root))
+    if pin.pypi:
+        return DeclaredSdist(name, Sdist(sdist_file(pin), str(project.root)))
     return _download(project, name, pin)
 
 

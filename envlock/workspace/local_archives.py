@@ -24,7 +24,7 @@ def _local_files(pins: Pins) -> list[PypiFile]:
 
 
 def _local_sources(lock: Lock) -> dict[str, SourcePin]:
-    return {name: pin for name, pin in lock.sources.items() if pin.first_seen and _is_path(pin.url)}
+    return {name: pin for name, pin in lock.sources.items() if pin.first_seen and pin.url and _is_path(pin.url)}
 
 
 def has_local_archives(lock: Lock) -> bool:

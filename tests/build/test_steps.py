@@ -107,7 +107,7 @@ def test_two_steps_cannot_write_one_path_differently(real):
         ("[steps.core]\nscript = ''\n[steps.b]\nscript = ''\nneeds = ['cor']", "did you mean core"),
         ("[steps.a]\nscript = ''\nfor-each = ['cuda']", "no axis named cuda"),
         ("[steps.a]", "steps.a.script: this key is missing"),
-        ("[sources.a]\nurl = 'x'\npath = 'y'", "one of url, git, path and manual"),
+        ("[sources.a]\nurl = 'x'\npath = 'y'", "one of url, pypi, git, path and manual"),
         ("[sources.a]\nurl = 'x'\nsha256 = 'abc'", "sources.a.sha256"),
         ("[sources.a]\npath = 'x'\noverlay = { '../y' = 'z' }", "not a path inside"),
         ("[steps.a]\nscript = ''\n[outputs.o]\nkind = 'wheel'\nsteps = ['a']", "outputs.o.version"),

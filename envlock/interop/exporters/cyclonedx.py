@@ -12,11 +12,12 @@ from packaging.licenses import InvalidLicenseExpression, canonicalize_license_ex
 from envlock import __version__
 from envlock.install.conda_tree import artifact_of
 from envlock.interop.exporters import Export, Exported, pypi_packages
-from envlock.interop.exporters.addresses import addresses_of
+from envlock.interop.exporters.addresses import address_of, addresses_of
 from envlock.lockfile.model import CondaFile, Pins, PypiFile
 from envlock.lockfile.pypi_graph import edges
 from envlock.project.builds.source_pins import SourcePin
 from envlock.project.requirements.conda import spec_name
+from envlock.sources.sdists import sdist_file
 
 _ALGORITHMS = {"sha256": "SHA-256", "sha3_512": "SHA3-512", "md5": "MD5"}
 _PROJECT = "project"  # The reference of the component that all others are part of.
@@ -55,9 +56,9 @@ class _PackageUrls:
         for file in pins.conda:
             qualifiers = urlencode({"build": file.build, "channel": file.channel, "subdir": file.subdir})
             self.conda[file.name] = f"pkg:conda/{file.name}@{quote(file.version)}?{qualifiers}"
-        self.pypi = {package.name: self._of_pypi(package) for package in pins.pypi}
+        self.pypi = {package.name: self.of_pypi(package) for package in pins.pypi}
 
-    def _of_pypi(self, file: PypiFile) -> str:
+    def of_pypi(self, file: PypiFile) -> str:
         if file.kind == "conda":
             return self.conda[file.location]
         if not file.version:
@@ -80,8 +81,13 @@ def _components(export: Export, purls: _PackageUrls) -> Iterator[Component]:
         identity = {"bom-ref": purl, "name": package.name, "version": package.version, "purl": purl}
         yield _component(identity, package, addresses.get(package, ""))
     for name, pin in sorted(export.lock.sources.items()):
-        identity = {"bom-ref": f"source:{name}", "name": name, "version": pin.commit}
-        yield _component(identity, pin, f"git+{pin.git}" if pin.git else pin.url)
+        identity = {"bom-ref": f"source:{name}", "name": name, "version": pin.commit or pin.version}
+        origin = f"git+{pin.git}" if pin.git else pin.url
+        if pin.pypi:
+            sdist = sdist_file(pin)
+            identity["purl"] = purls.of_pypi(sdist)
+            origin = address_of(export, sdist)
+        yield _component(identity, pin, origin)
 
 
 def _component(identity: dict[str, str], item: CondaFile | PypiFile | SourcePin, origin: str) -> Component:

@@ -1,19 +1,31 @@
 """What the lock keeps of each source that comes from elsewhere."""
 
+import re
+
 from msgspec.structs import replace
 
 from envlock.base.schema import Table
 from envlock.net.urls import without_secrets
 from envlock.project.builds.matrix import grafted
 from envlock.project.manifest.build_schema import Hex64, Hex128, SourceTable
+from envlock.project.manifest.schema import Manifest, Workspace
+from envlock.project.requirements.pypi import DEFAULT_INDEX, project_name, rules_of
+
+_RELEASE = r"\s*([A-Za-z0-9][\w.-]*)\s*==\s*(v?\d[\w.!+-]*)\s*"
 
 
 class SourcePin(Table, frozen=True):
     url: str = ""
+    pypi: str = ""  # As NAME==VERSION.
+    indexes: tuple[str, ...] = (DEFAULT_INDEX,)
+    find_links: tuple[str, ...] = ()
     git: str = ""
     ref: str = ""
     submodules: dict[str, str] | bool = True  # Another address for a path, or "" to leave it empty.
     first_seen: bool = False  # The manifest gave no hash, so this is that of the file first fetched.
+    index: str = ""  # The one of `indexes` or `find_links` that has the sdist.
+    filename: str = ""
+    version: str = ""
     commit: str = ""
     content: str = ""
     sha256: Hex64 | None = None
@@ -26,6 +38,9 @@ class SourcePin(Table, frozen=True):
 
     def answers(self, asked: "SourcePin") -> bool:
         """Whether this is a pin of what the manifest asks for."""
+        if asked.pypi:
+            request = replace(self, index="", filename="", version="", sha256=asked.sha256 and self.sha256)
+            return bool(self.filename and self.sha256) and request == asked
         if asked.hashes:
             return self == asked
         if not self.content and not self.hashes:
@@ -33,11 +48,32 @@ class SourcePin(Table, frozen=True):
         return replace(self, commit="", content="", sha256=None, sha3_512=None) == asked
 
 
-def source_requests(sources: dict[str, SourceTable]) -> dict[str, SourcePin]:
-    lenders = _lending_an_address(sources)
-    return {
-        name: _asked(source, sources) for name, source in sources.items() if not source.path and name not in lenders
-    }
+def source_requests(manifest: Manifest, workspace: Workspace) -> dict[str, SourcePin]:
+    lenders = _lending_an_address(manifest.sources)
+    requests = {}
+    for name, source in manifest.sources.items():
+        if source.pypi:
+            requests[name] = _asked_of_indexes(source, manifest, workspace)
+        elif not source.path and name not in lenders:
+            requests[name] = _asked(source, manifest.sources)
+    return requests
+
+
+def exact_release(text: str) -> str:
+    """As NAME==VERSION, or "" if it asks for anything else."""
+    match = re.fullmatch(_RELEASE, text, re.ASCII)
+    return f"{project_name(match[1])}=={match[2]}" if match else ""
+
+
+def _asked_of_indexes(source: SourceTable, manifest: Manifest, workspace: Workspace) -> SourcePin:
+    rules = rules_of([manifest.pypi_options, workspace.pypi_options], {}, {}, {})
+    return SourcePin(
+        pypi=exact_release(source.pypi or ""),
+        indexes=rules.indexes,
+        find_links=rules.find_links,
+        first_seen=not source.sha256,
+        sha256=source.hashes.get("sha256"),
+    )
 
 
 def _lending_an_address(sources: dict[str, SourceTable]) -> set[str]:

@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.base.files import inner_path
 from envlock.project.builds.matrix import grafted
+from envlock.project.builds.source_pins import exact_release
 from envlock.project.manifest.build_schema import OutputTable, SourceTable
 from envlock.project.manifest.schema import Manifest, Workspace
 from envlock.project.platforms import SUBDIRS
@@ -57,9 +58,15 @@ def _has_line_break(output: OutputTable) -> bool:
 
 
 def _check_source(key: str, source: SourceTable) -> None:
-    origins = [origin for origin in (source.url, source.git, source.path, source.manual) if origin]
+    origins = [origin for origin in (source.url, source.pypi, source.git, source.path, source.manual) if origin]
     if len(origins) != 1:
-        raise EnvlockError(f"{key}: give one of url, git, path and manual")
+        raise EnvlockError(f"{key}: give one of url, pypi, git, path and manual")
+    if source.pypi and not exact_release(source.pypi):
+        raise EnvlockError(f"{key}.pypi: {source.pypi!r} is not one exact release", 'write it as in "ujson==5.10.0"')
+    if source.pypi and (source.sha3_512 or source.rename or source.extract is not None):
+        raise EnvlockError(f"{key}: sha3-512, rename and extract go with url or manual", "pypi takes sha256")
+    if not source.lfs and not source.git:
+        raise EnvlockError(f"{key}: lfs goes with git")
     refs = [ref for ref in (source.tag, source.branch, source.rev) if ref]
     if len(refs) > 1 or (refs and not source.git):
         raise EnvlockError(f"{key}: give at most one of tag, branch and rev, and only with git")
