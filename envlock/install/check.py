@@ -16,7 +16,6 @@ from envlock.store import records
 from envlock.store.listing import Difference, decode_listing
 from envlock.store.survey import looks_untouched, survey
 
-READ_ONLY = 0o555
 _WORTH_A_PROCESS = 400_000  # Bytes of listing, or some 4,000 files.
 
 
@@ -46,14 +45,6 @@ def check(context: Context, prefix: Path) -> Verdict:
     except records.Unreadable:
         return Verdict(State.ABSENT)
     return Verdict(State.EDITED if edits else State.READY, edits)
-
-
-def seal_top(prefix: Path) -> None:
-    """A folder has to be writable to be renamed in, so a kill can leave it so."""
-    mode = prefix.stat().st_mode
-    if mode & 0o222:
-        with suppress(OSError):  # It may be another user's.
-            prefix.chmod(mode & READ_ONLY)
 
 
 def _has_to_serve(prefix: Path) -> bool:

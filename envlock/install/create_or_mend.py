@@ -1,14 +1,14 @@
 """Making an environment in the store, or putting right one that is there."""
 
 import os
-from functools import partial
 from pathlib import Path
 
 from envlock.base import report, workers
 from envlock.base.errors import some
 from envlock.context import Context
-from envlock.install.check import READ_ONLY, State, Verdict, check, seal_top
+from envlock.install.check import State, Verdict, check
 from envlock.install.mend_environment import mend
+from envlock.install.seal import seal_folders, seal_top
 from envlock.install.spec import EnvSpec, Realise
 from envlock.install.stage import Staged, stage
 from envlock.store import records
@@ -49,7 +49,7 @@ def _is_large(spec: EnvSpec) -> bool:
 
 
 def _publish(store: Store, staged: Staged, name: str, discard_old: bool) -> None:
-    _seal(staged.top, staged)
+    seal_folders(staged.top, staged.folders, staged.built.python)
     if discard_old:
         store.discard(name)
     store.publish(staged.top, name)
@@ -57,14 +57,5 @@ def _publish(store: Store, staged: Staged, name: str, discard_old: bool) -> None
 
 def _mend_in_place(prefix: Path, staged: Staged) -> None:
     mend(prefix, staged.top, records.read_listing(staged.top), staged.folders)
-    _seal(prefix, staged)
+    seal_folders(prefix, staged.folders, staged.built.python)
     records.adopt_record(prefix, staged.top)
-
-
-def _seal(top: Path, staged: Staged) -> None:
-    """Make the folders below `top` read-only, except those where Python keeps bytecode."""
-    folders = [folder for folder in staged.folders if folder and not folder.endswith("__pycache__")]
-    if staged.built.python and staged.built.python.is_python2:
-        folders = [folder for folder in folders if not folder.startswith("lib/python2")]
-    close = partial(os.chmod, mode=top.stat().st_mode & READ_ONLY)
-    workers.in_processes(close, [f"{top}/{folder}" for folder in folders])

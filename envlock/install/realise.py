@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from envlock.context import Context
-from envlock.install.check import State, check, seal_top
+from envlock.install.check import State, check
+from envlock.install.seal import seal_top
 from envlock.install.spec import EnvSpec
 
 
