@@ -6,15 +6,12 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from envlock.activate.launcher import write_launcher
 from envlock.activate.stamp import ActivationPlan
 from envlock.install.package_activation import package_activation
-from envlock.install.spec import Built
+from envlock.install.spec import read_built
 from envlock.project.model import LockTarget, Project
 from envlock.project.tasks import homes
-from envlock.store.records import read_record
 from envlock.store.store import Store
 
 if TYPE_CHECKING:
@@ -90,7 +87,7 @@ def _program_folders(prefix: Path, launcher: Path | None) -> list[str]:
 
 def _guarded_folders(prefix: Path) -> dict[str, list[str]]:
     """For each search path, the environment's folders whose content it must not hide."""
-    python = msgspec.json.decode(read_record(prefix).details, type=Built).python
+    python = read_built(prefix).python
     guarded = {}
     libraries = [prefix / "lib"]
     if python:

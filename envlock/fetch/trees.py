@@ -12,9 +12,10 @@ from envlock.base import report, workers
 from envlock.base.files import write_atomic
 from envlock.context import Context
 from envlock.store import records
+from envlock.store.contents import has_content
 from envlock.store.downloads import Artifact
 from envlock.store.location import LAST_EDIT
-from envlock.store.store import Store, TreeKind
+from envlock.store.store import Store
 
 _RENEWAL_SECONDS = 24 * 3600
 
@@ -104,10 +105,7 @@ def _make(context: Context, tree: Wanted, advance: report.Advance) -> None:
 
 def obtain_content(context: Context, content: str) -> bool:
     """Whether a content tree is in the store, once the caches have been asked for it."""
-    # Not through store.contents, which would bring the archive libraries into every command that names a package.
-    name = TreeKind.CONTENT.named(content)
-    context.store.hold([name])
-    if records.is_whole(context.store.path(name)):
+    if has_content(context.store, content):
         return True
     caches = context.substitutes
     return caches is not None and caches.get_tree(content)

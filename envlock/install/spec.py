@@ -116,7 +116,7 @@ def env_spec(pins: Pins, root: str, built: Mapping[str, tuple[str, str]]) -> Env
 
 def _direct_url(file: PypiFile, root: Path) -> str:
     """PEP 610's record of where a package came from, unless that was an index."""
-    if file.kind in ("index", "links"):
+    if file.is_from_index:
         return ""
     record: dict[str, object] = {"url": location_url(file.location, root)}
     if file.kind == "git":

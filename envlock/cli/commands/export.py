@@ -16,7 +16,7 @@ from envlock.workspace.export import Format, export_text, has_format
 
 @click.command()
 @click.argument("form", metavar="FORMAT", type=click.Choice(get_args(Format)))
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="By default, stdout.")
+@click.option("-o", "--output", type=options.FILE, help="By default, stdout.")
 @options.environment
 @options.platform
 @options.lock_modes
