@@ -13,22 +13,27 @@ MAX_YAML_DEPTH = 100
 def parse_yaml(text: str, path: Path) -> yaml.Node | None:
     """Nodes know their lines, and their scalars are text, so 3.10 stays 3.10."""
     try:
-        _check_depth(text, path)  # First, because composing recurses.
+        _check_events(text, path)  # First, because composing recurses.
         return yaml.compose(text, yaml.CSafeLoader)
     except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"{path}:{mark.line + 1}" if mark else str(path)
+        where = _where(path, getattr(error, "problem_mark", None))
         problem = getattr(error, "problem", None) or "it holds a character that YAML forbids"
         raise EnvlockError(f"{where}: this is not valid YAML: {problem}") from None
 
 
-def _check_depth(text: str, path: Path) -> None:
+def _where(path: Path, mark: Any) -> str:
+    return f"{path}:{mark.line + 1}" if mark else str(path)
+
+
+def _check_events(text: str, path: Path) -> None:
     depth = 0
     for event in yaml.parse(text, yaml.CSafeLoader):
         if isinstance(event, yaml.CollectionStartEvent):
             depth += 1
         elif isinstance(event, yaml.CollectionEndEvent):
             depth -= 1
+        elif isinstance(event, yaml.ScalarEvent) and "\0" in event.value:  # No path or variable can hold one.
+            raise EnvlockError(f"{_where(path, event.start_mark)}: it holds a NUL character", "take out the \\0")
         if depth > MAX_YAML_DEPTH:
             raise EnvlockError(f"{path} nests past the limit of {MAX_YAML_DEPTH} levels")
 

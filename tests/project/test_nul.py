@@ -52,3 +52,8 @@ def test_a_nul_in_a_path_from_elsewhere_is_refused(read, address):
 def test_a_nul_in_the_settings_is_refused_with_its_key(project):
     project.settings('signing-key = "a\\u0000"')
     assert "config.toml: signing-key: it holds a NUL" in project.fails("lock")
+
+
+def test_a_nul_in_an_imported_yaml_file_is_refused_with_its_line(project):
+    project.write().file("environment.yml", 'dependencies:\n- pip:\n  - "-r a\\0b"\n')
+    assert "environment.yml:3: it holds a NUL" in project.fails("import", "environment.yml")
