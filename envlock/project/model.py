@@ -37,6 +37,7 @@ class Request(Table, frozen=True):
     backend: tuple[str, ...] = ()  # Its name, then its own paths.
     backend_asked: tuple[str, ...] = ()
     built_from: tuple[str, ...] = ()
+    crates: str = ""  # The content of a tree with the crates of its Cargo.lock.
 
 
 class LockTarget(msgspec.Struct, frozen=True, order=True):

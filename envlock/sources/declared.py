@@ -33,22 +33,25 @@ def pin_sources(context: Context, project: Project, old: Lock, update: Collectio
     """A pin is kept while it answers the manifest, unless its name is in `update`."""
 
     def pinned(name: str) -> SourcePin:
-        known = old.sources.get(name)
-        if known and known.answers(project.sources[name]) and name.lower() not in update:
+        known = None if name.lower() in update else old.sources.get(name)
+        if known and known.answers(project.sources[name]):
             return known
         with located(f"source {name}"):
-            return _new_pin(context, project, name)
+            return _new_pin(context, project, name, known)
 
     pins = workers.in_threads(pinned, project.sources, 8)
     return dict(zip(project.sources, pins, strict=True))
 
 
-def _new_pin(context: Context, project: Project, name: str) -> SourcePin:
+def _new_pin(context: Context, project: Project, name: str, known: SourcePin | None) -> SourcePin:
     asked = project.sources[name]
     if asked.git:
         url = remote_url(asked.git, project.root)
-        commit, content = snapshot(context, url, asked.ref, _submodules(asked, project.root))
-        return replace(asked, commit=commit, content=content)
+        ref = asked.ref
+        if known and known.answers(replace(asked, lfs=known.lfs, with_history=known.with_history)):
+            ref = known.commit  # Only what is taken of the commit changes, so a branch does not move.
+        found = snapshot(context, url, ref, _submodules(asked, project.root), asked.lfs, asked.with_history)
+        return replace(asked, commit=found.commit, content=found.content, history=found.history)
     if asked.pypi:
         return pin_sdist(context, asked, project.root)
     if asked.hashes:
@@ -124,7 +127,8 @@ def _from_elsewhere(project: Project, lock: Lock, name: str) -> Source:
         raise EnvlockError(f"source {name} is not in the lock", hint)
     if pin.git:
         url = remote_url(pin.git, project.root)
-        return Checkout(url, pin.commit, pin.content, pin.ref, _submodules(pin, project.root))
+        submodules = _submodules(pin, project.root)
+        return Checkout(url, pin.commit, pin.content, pin.ref, submodules, pin.history, name, may_lack_lfs_data=pin.lfs)
     if pin.pypi:
         return DeclaredSdist(name, Sdist(sdist_file(pin), str(project.root)))
     return _download(project, name, pin)

@@ -1,8 +1,6 @@
 """Sources from git, pinned to a commit and to its content."""
 
-import os
 import re
-import subprocess
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -10,32 +8,21 @@ from urllib.parse import urljoin
 
 import msgspec
 
-from envlock import inputs
 from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.context import Context
 from envlock.fetch.trees import obtain_content
 from envlock.inputs.git import history_says
-from envlock.net.secret import hidden
-from envlock.net.urls import is_folder, location_url, with_variable_mirrors, without_secrets
+from envlock.lockfile.model import PypiFile
+from envlock.net.urls import is_folder, location_url
+from envlock.sources.git_commands import get_commit, git
+from envlock.sources.git_history import make_repository, store_history
+from envlock.sources.git_lfs import holds_pointers, pointers_in, replace_pointers
 from envlock.store.contents import add_tree, copy_content, files_of, tree_name, write_folder
 from envlock.store.memos import asked
 from envlock.store.store import Store
 
 MAX_SUBMODULE_DEPTH = 16
-# The user's own settings must not change the bytes of a checkout, or run anything.
-_NEUTRAL_SETTINGS = (
-    "core.autocrlf=false",
-    "core.eol=lf",
-    "core.symlinks=true",
-    "core.hooksPath=/dev/null",
-    "core.attributesFile=/dev/null",
-    "filter.lfs.required=false",
-    "filter.lfs.process=",
-    "filter.lfs.smudge=",
-)
-# A hook that calls envlock leaves these, and they would point git at the hook's repository.
-_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 _SUBMODULE_MODE = "160000"
 _UNTAGGED_VERSION = "0.1.dev0"
 
@@ -44,95 +31,27 @@ Submodules = dict[str, str] | None
 _AS_RECORDED: Submodules = {}
 
 
-class GitError(EnvlockError):
-    pass
-
-
-def git(folder: Path, *arguments: str, variables: dict[str, str] | None = None) -> str:
-    environment = {name: value for name, value in inputs.passed_on().items() if name not in _HOOK_VARIABLES}
-    environment |= {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
-    environment |= variables or {}
-    settings = []
-    for setting in _NEUTRAL_SETTINGS:
-        settings += ["-c", setting]
-    try:
-        done = subprocess.run(
-            ["git", *settings, *arguments], cwd=folder, env=environment, capture_output=True, stdin=subprocess.DEVNULL
-        )
-    except FileNotFoundError:
-        raise EnvlockError("git is needed for this, and is not on PATH", "install git") from None
-    if done.returncode:
-        raise GitError(hidden(without_secrets(done.stderr.decode(errors="replace").strip())))
-    return os.fsdecode(done.stdout)
-
-
-def _fetch(context: Context, folder: Path, url: str, option: str, refspec: str) -> None:
-    """From the first of the URL and its mirrors that has it."""
-    failure = GitError("envlock is offline, and the store does not have it")
-    for mirror in with_variable_mirrors([url]):
-        for address in context.client.addresses(mirror):
-            if context.client.offline and not address.startswith("file:"):
-                continue
-            try:
-                _fetch_from(context, folder, address, option, refspec)
-                return
-            except GitError as error:
-                failure = error
-    raise failure
-
-
-def _fetch_from(context: Context, folder: Path, address: str, option: str, refspec: str) -> None:
-    settings = {"http.lowSpeedLimit": "1", "http.lowSpeedTime": str(context.settings.network.timeout)}
-    if address.startswith("http"):
-        address, headers = context.client.credentials.request(address)
-        for name, value in headers.items():  # They are secrets, for this address only.
-            settings[f"http.{address}.extraHeader"] = f"{name}: {value}"
-            settings["http.followRedirects"] = "false"
-    git(folder, "fetch", "--quiet", option, "--", address, refspec, variables=_as_variables(settings))
-
-
-def _as_variables(settings: dict[str, str]) -> dict[str, str]:
-    """Given so, a secret shows in no process list."""
-    variables = {"GIT_CONFIG_COUNT": str(len(settings))}
-    for number, (key, value) in enumerate(settings.items()):
-        variables[f"GIT_CONFIG_KEY_{number}"] = key
-        variables[f"GIT_CONFIG_VALUE_{number}"] = value
-    return variables
-
-
-def _get_commit(context: Context, folder: Path, url: str, ref: str, history: bool = False) -> str:
-    folder.mkdir(parents=True, exist_ok=True)
-    git(folder, "init", "--quiet", "--template=")
-    if ref.startswith("-") or ":" in ref:
-        raise EnvlockError(f"{ref!r} is not a git branch, tag or commit")
-    try:
-        try:
-            _fetch(context, folder, url, "--tags" if history else "--depth=1", ref or "HEAD")
-            ref = "FETCH_HEAD"
-        except GitError:
-            # A short id cannot be asked for, and some servers give only the tips of refs.
-            if not re.fullmatch(r"[0-9a-f]{4,64}", ref):
-                raise
-            _fetch(context, folder, url, "--tags", "+refs/heads/*:refs/remotes/origin/*")
-        return git(folder, "rev-parse", "--verify", f"{ref}^{{commit}}").strip()
-    except GitError as error:
-        raise EnvlockError(f"cannot get {ref or 'HEAD'} from {url}: {error.message}") from None
-
-
 class _Submodule(NamedTuple):
     path: str
     url: str  # As .gitmodules has it, so it may be relative.
     commit: str
 
 
+class _Repository(NamedTuple):
+    folder: Path
+    url: str
+    commit: str
+
+
 def _check_out(
     context: Context, folder: Path, url: str, ref: str, submodules: Submodules, parents: tuple[str, ...] = ()
-) -> str:
-    """Gives the commit. `parents` are the paths of the submodules on the way to this repository."""
-    commit = _get_commit(context, folder, url, ref)
+) -> list[_Repository]:
+    """Gives this repository, then those within it. `parents` are the paths of the submodules on the way to it."""
+    commit = get_commit(context, folder, url, ref)
     git(folder, "checkout", "--quiet", commit)
+    repositories = [_Repository(folder, url, commit)]
     if submodules is None or not (folder / ".gitmodules").is_file():
-        return commit
+        return repositories
     if len(parents) >= MAX_SUBMODULE_DEPTH:
         raise EnvlockError(f"{url} nests submodules past the limit of {MAX_SUBMODULE_DEPTH}")
     for submodule in _submodules_in(folder):
@@ -141,8 +60,8 @@ def _check_out(
         if replacement == "":
             continue
         address = context.client.credentials.learn(replacement or _recorded_url(submodule, url))
-        _check_out(context, folder / submodule.path, address, submodule.commit, submodules, paths)
-    return commit
+        repositories += _check_out(context, folder / submodule.path, address, submodule.commit, submodules, paths)
+    return repositories
 
 
 def _submodules_in(folder: Path) -> list[_Submodule]:
@@ -182,11 +101,37 @@ def remote_url(location: str, root: Path) -> str:
     return location
 
 
-def snapshot(context: Context, url: str, ref: str, submodules: Submodules = _AS_RECORDED) -> tuple[str, str]:
-    """Put a ref's files in the store, submodules included. Gives its commit and content."""
+class Snapshot(NamedTuple):
+    commit: str
+    content: str
+    history: str
+
+
+def snapshot(
+    context: Context, url: str, ref: str, submodules: Submodules = _AS_RECORDED, lfs: bool = True, history: bool = True
+) -> Snapshot:
+    """Put a ref's files in the store, submodules included."""
     with context.store.scratch() as folder:
-        commit = _check_out(context, folder, url, ref, submodules)
-        return commit, add_tree(context.store, url, lambda writer: write_folder(writer, folder, _is_not_gits_own))
+        repositories = _check_out(context, folder, url, ref, submodules)
+        commit = repositories[0].commit
+        if lfs:
+            _get_lfs_data(context, repositories)
+        content = _store_files(context, repositories[0])
+        return Snapshot(commit, content, store_history(context, url, ref, commit) if history else "")
+
+
+def _get_lfs_data(context: Context, repositories: list[_Repository]) -> bool:
+    """Says whether there was any."""
+    found = False
+    for repository in repositories:
+        if pointers := pointers_in(repository.folder):
+            replace_pointers(context, repository.folder, repository.url, pointers)
+            found = True
+    return found
+
+
+def _store_files(context: Context, top: _Repository) -> str:
+    return add_tree(context.store, top.url, lambda writer: write_folder(writer, top.folder, _is_not_gits_own))
 
 
 def _is_not_gits_own(path: str) -> bool:
@@ -214,37 +159,64 @@ class Checkout(msgspec.Struct, frozen=True):
     content: str
     ref: str = ""
     submodules: Submodules = {}
+    history: str = ""
+    name: str = ""  # What `lock --update` knows it by.
+    may_lack_lfs_data: bool = False  # It should have that data, but an earlier envlock may have pinned the pointers.
 
     def identity(self, context: Context) -> str:
-        return self.content
+        return f"{self.content} {self.history}" if self.history else self.content
 
     def fetch(self, context: Context) -> list[str]:
-        if not obtain_content(context, self.content):
-            found = self._snapshot(context)
+        trees = [tree for tree in (self.content, self.history) if tree]
+        if missing := [tree for tree in trees if not obtain_content(context, tree)]:
+            with context.store.scratch() as scratch:
+                self._fetch_again(context, scratch, missing)
+        if self.may_lack_lfs_data and holds_pointers(context.store, self.content):
+            report.warn(f"{self.name} is locked with Git LFS pointers; {self._update} to get their data")
+        return [tree_name(tree) for tree in trees]
+
+    @property
+    def _update(self) -> str:
+        return f"run `envlock lock --update {self.name}`"
+
+    def _fetch_again(self, context: Context, scratch: Path, missing: list[str]) -> None:
+        ref, repositories = self._check_out(context, scratch)
+        top = repositories[0]
+        if self.content in missing:
+            found = _store_files(context, top)  # What was locked may be the pointers.
+            if found != self.content and _get_lfs_data(context, repositories):
+                found = _store_files(context, top)
             if found != self.content:
                 message = f"{self.url} at {self.commit} has other files than were locked"
                 raise EnvlockError(f"{message}\n  expected {self.content}\n  found    {found}")
-        return [tree_name(self.content)]
+        if self.history in missing:
+            found = store_history(context, self.url, ref, self.commit, self.history)
+            if found != self.history:
+                raise EnvlockError(
+                    f"{self.url} has other tags or history for {self.commit} than were locked",
+                    f"get it from a cache or a pack that has it, or {self._update}",
+                )
 
-    def _snapshot(self, context: Context) -> str:
-        """Gives the content. A tag is asked for first, since not every server gives a commit by its id."""
+    def _check_out(self, context: Context, scratch: Path) -> tuple[str, list[_Repository]]:
+        """Gives the ref that served too. A tag is asked for first, since not every server gives a commit by its id."""
         moved = ""
         if self.ref.startswith("refs/tags/"):
             with suppress(EnvlockError):
-                commit, content = snapshot(context, self.url, self.ref, self.submodules)
+                repositories = _check_out(context, scratch / "tag", self.url, self.ref, self.submodules)
+                commit = repositories[0].commit
                 if commit == self.commit:
-                    return content
+                    return self.ref, repositories
                 tag = self.ref.removeprefix("refs/tags/")
                 moved = f"the tag {tag} of {self.url} has moved from {self.commit} to {commit}"
         try:
-            _, content = snapshot(context, self.url, self.commit, self.submodules)
+            repositories = _check_out(context, scratch / "commit", self.url, self.commit, self.submodules)
         except EnvlockError:
             if moved:
                 raise EnvlockError(moved, "if that is right, run `envlock lock --update` with its name") from None
             raise
         if moved:
             report.warn(f"{moved}; the locked commit is used")
-        return content
+        return self.commit, repositories
 
     def folder(self, context: Context) -> Path:
         self.fetch(context)
@@ -253,8 +225,18 @@ class Checkout(msgspec.Struct, frozen=True):
     def copy_to(self, context: Context, target: Path) -> None:
         self.fetch(context)
         copy_content(context.store, self.content, target)
+        if self.history:
+            make_repository(context.store, self.history, self.commit, target)
 
     def version(self, context: Context) -> str:
         with context.store.scratch() as folder:
-            commit = _get_commit(context, folder, self.url, self.commit, history=True)
+            commit = get_commit(context, folder, self.url, self.commit, history=True)
             return described_version(context.store, folder, commit)
+
+
+def dependency_checkout(file: PypiFile, root: Path) -> Checkout:
+    """A pin with no history is older than envlock's knowledge of LFS."""
+    url = remote_url(file.location, root)
+    return Checkout(
+        url, file.commit, file.content, history=file.history, name=file.name, may_lack_lfs_data=not file.history
+    )

@@ -11,7 +11,7 @@ from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
 from envlock.base.files import is_within, remove
 from envlock.context import Context
-from envlock.sources.git import GitError, git
+from envlock.sources.git_commands import GitError, git
 from envlock.sources.model import Source
 from envlock.sources.paths import ProjectPath
 from envlock.store.listing import FIXED_TIME, walk

@@ -7,7 +7,7 @@ from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
 from envlock.lockfile.model import Lock
 from envlock.lockfile.read import parse_lock
-from envlock.sources.git import GitError, git
+from envlock.sources.git_commands import GitError, git
 from envlock.workspace.workspace import Workspace
 
 

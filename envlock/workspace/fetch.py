@@ -7,12 +7,14 @@ from pathlib import Path
 from envlock.base import host, report, workers
 from envlock.build.python.project import source_of
 from envlock.context import Context
+from envlock.fetch.trees import obtain_content
 from envlock.install import conda_tree, wheel_tree
 from envlock.install.probe_sandboxes import own_bubblewrap
 from envlock.lockfile.model import CondaFile, Lock, PypiFile
 from envlock.project.model import LockTarget
 from envlock.project.roles import Role
 from envlock.sources.declared import declared_source
+from envlock.store.contents import tree_name
 from envlock.store.store import ObjectKind
 from envlock.workspace.gc_roots import keep
 from envlock.workspace.workspace import Mode, Workspace
@@ -36,6 +38,18 @@ def _source(workspace: Workspace, name: str, advance: report.Advance) -> list[st
     return declared_source(workspace.context, workspace.project, workspace.read_lock(), name).fetch(workspace.context)
 
 
+def _crates(context: Context, content: str, target: LockTarget, advance: report.Advance) -> list[str]:
+    if obtain_content(context, content):
+        return [tree_name(content)]
+    report.warn(f"no cache has the crates for {target}; build it once online, and they are in the store")
+    return []
+
+
+def crates_of(lock: Lock) -> dict[str, LockTarget]:
+    """The content of each tree of crates, with a target that needs it."""
+    return {pins.request.crates: target for target, pins in lock.targets.items() if pins.request.crates}
+
+
 def packages_of(lock: Lock) -> Iterator[CondaFile | PypiFile]:
     """The lock's files, and bubblewrap's where something must be built."""
     for target, pins in lock.targets.items():
@@ -48,9 +62,11 @@ def packages_of(lock: Lock) -> Iterator[CondaFile | PypiFile]:
 def fetch_all(workspace: Workspace, targets: Iterable[LockTarget], sources: Iterable[str]) -> list[str]:
     """Gives the names of the store's objects."""
     context, project, lock = workspace.context, workspace.project, workspace.read_lock()
-    files = set(packages_of(lock.only(targets)))
+    needed = lock.only(targets)
+    files = set(packages_of(needed))
     jobs: list[Fetch] = [partial(_package, context, file, project.root) for file in files]
     jobs += [partial(_source, workspace, name) for name in sources]
+    jobs += [partial(_crates, context, content, target) for content, target in crates_of(needed).items()]
     context.store.lease()
     with report.listener().progress(f"fetching {len(jobs)} files", sum(file.size or 0 for file in files)) as advance:
         found = workers.in_threads(lambda job: job(advance), jobs, context.settings.network.connections)

@@ -9,7 +9,7 @@ from envlock.context import Context
 from envlock.lockfile.model import Lock, Pins, PypiFile
 from envlock.net.urls import local_path, location_url
 from envlock.project.builds.source_pins import SourcePin, source_label
-from envlock.project.model import Project
+from envlock.project.model import Project, Request
 from envlock.store.memos import remembered
 
 
@@ -47,11 +47,19 @@ def _differs(context: Context, root: Path, location: str, locked: str | None) ->
     return found not in (None, locked)
 
 
+def _with_other_lfs(pins: Pins, request: Request) -> list[PypiFile]:
+    """`lfs` decides whether a git dependency's files hold data or pointers."""
+    old, new = pins.request.pypi_rules, request.pypi_rules
+    checkouts = [file for file in pins.pypi if file.kind == "git"]
+    return [file for file in checkouts if old.options_for(file.name).lfs != new.options_for(file.name).lfs]
+
+
 def without_rebuilt_files(context: Context, project: Project, lock: Lock) -> Lock:
     """The lock, less the pins of files that hold other bytes now."""
-    root, targets = project.root, {}
+    root, requests, targets = project.root, project.requests(), {}
     for target, pins in lock.targets.items():
         rebuilt = [file for file in _local_files(pins) if _differs(context, root, file.location, file.sha256)]
+        rebuilt += _with_other_lfs(pins, requests.get(target, pins.request))
         targets[target] = pins
         if rebuilt:
             targets[target] = replace(pins, pypi=tuple(file for file in pins.pypi if file not in rebuilt))

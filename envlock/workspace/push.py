@@ -22,7 +22,7 @@ from envlock.context import Context
 from envlock.lockfile.model import CondaFile, Lock, PypiFile
 from envlock.project.builds.source_pins import SourcePin
 from envlock.project.roles import Role
-from envlock.workspace.fetch import packages_of
+from envlock.workspace.fetch import crates_of, packages_of
 from envlock.workspace.workspace import Workspace
 
 _ADVICE = {
@@ -106,6 +106,7 @@ def push_project(
     upload = Upload()
     for file in packages_of(lock):
         _add_package(upload, file)
+    upload.trees.update(crates_of(lock))
     for name in shareable_sources(workspace, also):
         if name in lock.sources:
             _add_source(upload, lock.sources[name])
@@ -119,12 +120,11 @@ def _add_package(upload: Upload, file: CondaFile | PypiFile) -> None:
     elif isinstance(file, CondaFile):
         upload.downloads.add(f"md5-{file.md5}")
     elif file.content:
-        upload.trees.add(file.content)
+        upload.trees.update(filter(None, (file.content, file.history)))
 
 
 def _add_source(upload: Upload, pin: SourcePin) -> None:
-    if pin.content:
-        upload.trees.add(pin.content)
+    upload.trees.update(filter(None, (pin.content, pin.history)))
     if pin.hashes:
         algorithm, digest = next(iter(pin.hashes.items()))
         upload.downloads.add(f"{algorithm}-{digest}")

@@ -17,7 +17,7 @@ from envlock.net.urls import without_secrets
 from envlock.project.manifest.pyproject import BuildSystem, Pyproject, with_marker
 from envlock.project.requirements.pypi import project_name
 from envlock.sources.archives import Sdist
-from envlock.sources.git import Checkout, described_version, remote_url
+from envlock.sources.git import Checkout, dependency_checkout, described_version
 from envlock.sources.paths import ProjectPath
 from envlock.store.memos import asked
 
@@ -27,7 +27,7 @@ _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", "
 
 def source_of(file: PypiFile, root: Path) -> Sdist | Checkout | ProjectPath:
     if file.kind == "git":
-        return Checkout(remote_url(file.location, root), file.commit, file.content)
+        return dependency_checkout(file, root)
     if file.is_local:
         return ProjectPath(os.path.normpath(root / inputs.expand_user(file.location)), str(root))
     return Sdist(file, str(root))

@@ -22,12 +22,15 @@ class SourcePin(Table, frozen=True):
     git: str = ""
     ref: str = ""
     submodules: dict[str, str] | bool = True  # Another address for a path, or "" to leave it empty.
+    lfs: bool = True
+    with_history: bool = False  # An output builds it as a project, whose backend may ask git.
     first_seen: bool = False  # The manifest gave no hash, so this is that of the file first fetched.
     index: str = ""  # The one of `indexes` or `find_links` that has the sdist.
     filename: str = ""
     version: str = ""
     commit: str = ""
     content: str = ""
+    history: str = ""
     sha256: Hex64 | None = None
     sha3_512: Hex128 | None = None
 
@@ -45,7 +48,9 @@ class SourcePin(Table, frozen=True):
             return self == asked
         if not self.content and not self.hashes:
             return False
-        return replace(self, commit="", content="", sha256=None, sha3_512=None) == asked
+        if self.with_history and not self.history:
+            return False
+        return replace(self, commit="", content="", history="", sha256=None, sha3_512=None) == asked
 
 
 def source_requests(manifest: Manifest, workspace: Workspace) -> dict[str, SourcePin]:
@@ -55,8 +60,13 @@ def source_requests(manifest: Manifest, workspace: Workspace) -> dict[str, Sourc
         if source.pypi:
             requests[name] = _asked_of_indexes(source, manifest, workspace)
         elif not source.path and name not in lenders:
-            requests[name] = _asked(source, manifest.sources)
+            requests[name] = _asked(source, manifest.sources, _is_built_as_project(name, manifest))
     return requests
+
+
+def _is_built_as_project(name: str, manifest: Manifest) -> bool:
+    folders = [output.project for output in manifest.outputs.values() if output.project]
+    return any(folder.split("/")[:2] == ["$SOURCES", name] for folder in folders)
 
 
 def exact_release(text: str) -> str:
@@ -85,9 +95,15 @@ def _lending_an_address(sources: dict[str, SourceTable]) -> set[str]:
     return names
 
 
-def _asked(source: SourceTable, sources: dict[str, SourceTable]) -> SourcePin:
+def _asked(source: SourceTable, sources: dict[str, SourceTable], is_project: bool) -> SourcePin:
     if source.git:
-        return SourcePin(git=without_secrets(source.git), ref=source.ref, submodules=_submodules(source, sources))
+        return SourcePin(
+            git=without_secrets(source.git),
+            ref=source.ref,
+            submodules=_submodules(source, sources),
+            lfs=source.lfs,
+            with_history=is_project,
+        )
     url = without_secrets(source.urls[0]) if source.urls else "manual"
     hashes = source.hashes
     return SourcePin(url, first_seen=not hashes, sha256=hashes.get("sha256"), sha3_512=hashes.get("sha3_512"))

@@ -173,8 +173,12 @@ class Choices:
 
     def _from_git(self, file: PypiFile) -> Choice:
         url = remote_url(file.location, self.catalog.root)
-        commit, content = self.catalog.once((url, file.ref), lambda: snapshot(self.catalog.context, url, file.ref))
-        return Choice(msgspec.structs.replace(file, commit=commit, content=content))
+        lfs = self.rules.options_for(file.name).lfs
+        found = self.catalog.once((url, file.ref, lfs), lambda: snapshot(self.catalog.context, url, file.ref, lfs=lfs))
+        # The lock has one line for a commit, whichever environments use it.
+        if self.catalog.once(("content", file.name, url, found.commit), lambda: found.content) != found.content:
+            raise EnvlockError(f"{file.name} has lfs = false in only some environments", "set it in all, or in none")
+        return Choice(msgspec.structs.replace(file, commit=found.commit, content=found.content, history=found.history))
 
     def _from_archive(self, file: PypiFile, sha256: str) -> Choice:
         filename = file.url_filename
