@@ -7,7 +7,7 @@ import msgspec
 from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.base.schema import Table
 from envlock.project.builds.matrix import BuildMatrix
-from envlock.project.builds.source_pins import SourcePin
+from envlock.project.builds.source_pins import Content, SourcePin
 from envlock.project.manifest.schema import Activation, ChannelPriority, Manifest, SolveStrategy, Workspace
 from envlock.project.requirements.pypi import PypiRules
 from envlock.project.roles import Role, role_of
@@ -37,7 +37,7 @@ class Request(Table, frozen=True):
     backend: tuple[str, ...] = ()  # Its name, then its own paths.
     backend_asked: tuple[str, ...] = ()
     built_from: tuple[str, ...] = ()
-    crates: str = ""  # The content of a tree with the crates of its Cargo.lock.
+    crates: Content = ""  # The content of a tree with the crates of its Cargo.lock.
 
 
 class LockTarget(msgspec.Struct, frozen=True, order=True):

@@ -41,7 +41,7 @@ def _source(workspace: Workspace, name: str, advance: report.Advance) -> list[st
 def _crates(context: Context, content: str, target: LockTarget, advance: report.Advance) -> list[str]:
     if obtain_content(context, content):
         return [tree_name(content)]
-    report.warn(f"no cache has the crates for {target}; build it once online, and they are in the store")
+    report.warn(f"the crates for {target} are left out, as neither the store nor a cache has them")
     return []
 
 

@@ -11,7 +11,7 @@ import pytest
 from envlock.base.errors import EnvlockError
 from envlock.context import Context
 from envlock.sources.crates import cargo_config, vendor_crates
-from envlock.store.contents import files_of
+from envlock.store.contents import add_tree, files_of, tree_name
 from tests.support.channel import tar_bytes
 from tests.support.project import commit
 
@@ -81,3 +81,19 @@ def test_crates_are_stored_alike_everywhere_and_serve_offline(real, serve, tmp_p
     (app / ".cargo/config.toml").unlink(), (app / "build.rs").unlink()
     twig.rename(tmp_path / "gone")
     run_cargo("check", "--locked")
+
+
+def test_caches_and_packs_carry_locked_crates(project, channel, tmp_path, monkeypatch):
+    channel.add("a")
+    project.needs("a").run("lock")
+    monkeypatch.setenv("HOME", str(project.home)), monkeypatch.setenv("ENVLOCK_STORE", str(project.store))
+    with Context() as context:
+        content = add_tree(context.store, "crates", lambda writer: writer.file("sources.toml", [], False))
+    project.lock.write_text(project.lock.read_text().replace("subdir =", f'crates = "{content}"\nsubdir ='))
+    project.run("cache", "push", tmp_path / "cache"), project.run("pack", "--frozen", tmp_path / "pack")
+    cached, packed = project.copy("cached", own_store=True), project.copy("packed", own_store=True)
+    assert "crates for default (linux-64) are left out" in cached.run("fetch", "--frozen").stderr
+    cached.settings(f"[caches.team]\nurl = '{tmp_path}/cache'")
+    cached.run("fetch", "--frozen"), packed.run("unpack", tmp_path / "pack")
+    for other in (cached, packed):
+        assert (other.store / "v1" / tree_name(content)).is_dir()

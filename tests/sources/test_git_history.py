@@ -84,3 +84,12 @@ def test_a_patch_shows_as_dirty_in_a_shallow_history(tmp_path, monkeypatch):
     assert git(tmp_path / "copy", "status", "--porcelain") == "M a"
     assert git(tmp_path / "copy", "describe", "--tags", "--dirty") == "v1-dirty"
     assert git(tmp_path / "copy", "log", "--format=%H") == found.commit
+
+
+def test_a_plain_source_has_no_history_and_keeps_its_commit_when_lfs_changes(project, tmp_path):
+    first = commit(tmp_path / "repo", {"sub/f": ""})
+    project.write(f"[sources.g]\ngit = '{tmp_path}/repo'\nbranch = 'main'").run("lock")
+    assert "history" not in project.lock.read_text()
+    commit(tmp_path / "repo", {"sub/f": "later"})
+    project.write(f"[sources.g]\ngit = '{tmp_path}/repo'\nbranch = 'main'\nlfs = false").run("lock")
+    assert first in project.lock.read_text() and "lfs = false" in project.lock.read_text()

@@ -1,7 +1,9 @@
 """What the lock keeps of each source that comes from elsewhere."""
 
 import re
+from typing import Annotated
 
+import msgspec
 from msgspec.structs import replace
 
 from envlock.base.schema import Table
@@ -11,6 +13,7 @@ from envlock.project.manifest.build_schema import Hex64, Hex128, SourceTable
 from envlock.project.manifest.schema import Manifest, Workspace
 from envlock.project.requirements.pypi import DEFAULT_INDEX, project_name, rules_of
 
+Content = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]*\Z")]  # It becomes a name in the store.
 _RELEASE = r"\s*([A-Za-z0-9][\w.-]*)\s*==\s*(v?\d[\w.!+-]*)\s*"
 
 
@@ -29,8 +32,8 @@ class SourcePin(Table, frozen=True):
     filename: str = ""
     version: str = ""
     commit: str = ""
-    content: str = ""
-    history: str = ""
+    content: Content = ""
+    history: Content = ""
     sha256: Hex64 | None = None
     sha3_512: Hex128 | None = None
 
