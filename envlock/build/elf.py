@@ -1,11 +1,12 @@
-"""Run paths of ELF files."""
+"""What ELF files link to, and their run paths."""
 
 import os
 import shutil
 import subprocess
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
@@ -28,7 +29,17 @@ def patchelf(*arguments: str | Path) -> str:
     return done.stdout.strip()
 
 
-def run_path_of(path: Path) -> list[str] | None:
+class Links(NamedTuple):
+    needed: list[str]
+    run_path: list[str]
+
+    @property
+    def relative_run_path(self) -> list[str]:
+        """The part that means the same on another machine."""
+        return [part for part in self.run_path if part.startswith(("$ORIGIN", "${ORIGIN}"))]
+
+
+def links_of(path: Path) -> Links | None:
     """None for a file that the loader does not link."""
     with path.open("rb") as file:
         if file.read(4) != b"\x7fELF":
@@ -41,23 +52,21 @@ def run_path_of(path: Path) -> list[str] | None:
     if not tags:
         return None
     texts = [getattr(tag, "rpath", "") or getattr(tag, "runpath", "") for tag in tags]
-    return [part for text in texts for part in text.split(":") if part]
+    needed = [tag.needed for tag in tags if hasattr(tag, "needed")]
+    return Links(needed, [part for text in texts for part in text.split(":") if part])
 
 
-def linked_files(folder: Path) -> Iterator[tuple[str, list[str]]]:
-    """Each dynamically linked file, with its run path."""
-    for name, child in walk(str(folder)):
-        if not child.is_file(follow_symlinks=False):
-            continue
-        parts = run_path_of(folder / name)
-        if parts is not None:
-            yield name, parts
+def linked_files(folder: Path, names: Iterable[str]) -> dict[str, Links]:
+    """Those of the named files that are linked dynamically."""
+    return {name: links for name in names if (links := links_of(folder / name))}
 
 
 def set_run_path(path: Path, parts: list[str]) -> None:
     path.chmod(path.stat().st_mode | 0o200)
     # patchelf leaves a removed path's bytes in the file, but blanks one that it replaces.
-    patchelf("--force-rpath", "--set-rpath", ":".join(dict.fromkeys(parts)) or "$ORIGIN", path)
+    patchelf("--force-rpath", "--set-rpath", ":".join(dict.fromkeys(parts)), path)
+    if not parts:
+        patchelf("--remove-rpath", path)
 
 
 def from_origin(file: str, folder: str) -> str:
@@ -66,8 +75,9 @@ def from_origin(file: str, folder: str) -> str:
 
 def relativise_run_paths(wheel: Path, prefix: str, site_packages: str) -> None:
     """Point an unpacked wheel at the libraries of whichever environment it goes into."""
-    for name, parts in linked_files(wheel):
-        installed = _installed_path(name, site_packages)
+    names = [name for name, child in walk(str(wheel)) if child.is_file(follow_symlinks=False)]
+    for name, (_, parts) in linked_files(wheel, names).items():
+        installed = installed_path(name, site_packages)
         wanted = []
         for part in parts:
             is_in_environment = part.startswith(f"{prefix}/")
@@ -76,10 +86,11 @@ def relativise_run_paths(wheel: Path, prefix: str, site_packages: str) -> None:
             set_run_path(wheel / name, wanted)
 
 
-def _installed_path(member: str, site_packages: str) -> str:
+def installed_path(member: str, site_packages: str) -> str:
+    """Where a wheel's member goes, from the top of its environment."""
     top, _, rest = member.partition("/")
     if not top.endswith(".data"):
         return f"{site_packages}/{member}"
     scheme, _, inner = rest.partition("/")
-    home = {"scripts": "bin", "data": "."}.get(scheme, site_packages)
-    return f"{home}/{inner}"
+    home = {"scripts": "bin", "data": ""}.get(scheme, site_packages)
+    return os.path.join(home, inner)

@@ -58,6 +58,35 @@ UNBUNDLED = (
     r"|nvrtc[\w-]*|nvJitLink|nvjpeg|nvToolsExt|nvidia-[\w-]+|amdhip64|amd_comgr|hip(blas|fft|rand|rtc|solver|sparse)\w*"
     r"|hsa-runtime64|roc(blas|fft|rand|solver|sparse|tx64|m_smi64)|rccl|MIOpen|torch\w*|c10\w*)\.so"
 )
+
+
+class RuntimeWheel(NamedTuple):
+    libraries: str  # A pattern for what stands between `lib` and `.so`.
+    project: str  # Less any -cuNN.
+    folder: str  # In site-packages.
+
+
+RUNTIME_WHEELS = (
+    RuntimeWheel("cudart", "nvidia-cuda-runtime", "nvidia/cuda_runtime/lib"),
+    RuntimeWheel("cublas(Lt)?", "nvidia-cublas", "nvidia/cublas/lib"),
+    RuntimeWheel(r"cudnn\w*", "nvidia-cudnn", "nvidia/cudnn/lib"),
+    RuntimeWheel("cufftw?", "nvidia-cufft", "nvidia/cufft/lib"),
+    RuntimeWheel(r"cufile\w*", "nvidia-cufile", "nvidia/cufile/lib"),
+    RuntimeWheel("cupti", "nvidia-cuda-cupti", "nvidia/cuda_cupti/lib"),
+    RuntimeWheel("curand", "nvidia-curand", "nvidia/curand/lib"),
+    RuntimeWheel("cusolver(Mg)?", "nvidia-cusolver", "nvidia/cusolver/lib"),
+    RuntimeWheel("cusparse", "nvidia-cusparse", "nvidia/cusparse/lib"),
+    RuntimeWheel("cusparseLt", "nvidia-cusparselt", "nvidia/cusparselt/lib"),
+    RuntimeWheel(r"cutensor\w*", "cutensor", "cutensor/lib"),
+    RuntimeWheel("nccl", "nvidia-nccl", "nvidia/nccl/lib"),
+    RuntimeWheel(r"npp\w*", "nvidia-npp", "nvidia/npp/lib"),
+    RuntimeWheel("nvJitLink", "nvidia-nvjitlink", "nvidia/nvjitlink/lib"),
+    RuntimeWheel("nvjpeg", "nvidia-nvjpeg", "nvidia/nvjpeg/lib"),
+    RuntimeWheel(r"nvrtc[\w-]*", "nvidia-cuda-nvrtc", "nvidia/cuda_nvrtc/lib"),
+)
+CUDA_13_FOLDER = "nvidia/cu13/lib"  # Most of CUDA 13's wheels share it.
+OLDEST_CUDA_WITH_WHEELS = 11
+TORCH_LIBRARIES = r"lib(torch|c10)\w*\.so"
 # From CUDA 13 on, NVIDIA's wheels have no -cuNN in their names.
 UNSUFFIXED_WHEELS = (
     r"cuda-toolkit|nvidia-(cuda-.*|cublas|cufft|cufile|curand|cusolver|cusparse|npp|nvjitlink|nvjpeg|nvtx|nvvm)"

@@ -9,20 +9,16 @@ from pathlib import Path
 
 import msgspec
 import zstandard
-from auditwheel.elfutils import elf_read_dt_needed
 
 from envlock.build.elf import from_origin, linked_files, set_run_path
-from envlock.build.outputs.pack_inputs import CONDA_RECORD, Output, Packing
+from envlock.build.outputs.binaries import Binaries
+from envlock.build.outputs.conda_depends import conda_depends
+from envlock.build.outputs.pack_inputs import CONDA_RECORD, NOTES, Output, Packing, leave_lines
 from envlock.build.outputs.tar_members import add_files
 from envlock.build.outputs.zip_members import zip_member
 from envlock.build.place import FIXED_PREFIX, FIXED_TOP
 from envlock.context import Context
-from envlock.fetch.trees import ensure_trees
-from envlock.install import conda_tree
 from envlock.install.conda_info import OLD_PLACEHOLDER, PathRule
-from envlock.project.matrix import stack_of
-from envlock.project.requirements.conda_matching import match_spec
-from envlock.store import records
 from envlock.store.downloads import hashes_of
 from envlock.store.listing import FIXED_TIME, walk
 from envlock.store.store import Store
@@ -31,8 +27,10 @@ _LARGEST_TEXT = 16 << 20
 
 
 def pack_conda(context: Context, packing: Packing, folder: Path, out: Path) -> None:
-    libraries = _relocate(folder)
-    record = _record(packing, _depends(context, packing, libraries))
+    binaries = Binaries(folder, packing)
+    own = binaries.of(binaries.target)
+    libraries = _relocate(folder, own)
+    record = _record(packing, conda_depends(context, packing, libraries, is_compiled=bool(own)))
     package = out / packing.request.subdir / f"{record['name']}-{record.get('version')}-{record['build']}.conda"
     package.parent.mkdir()
     with context.store.scratch() as top:
@@ -40,48 +38,25 @@ def pack_conda(context: Context, packing: Packing, folder: Path, out: Path) -> N
         _write_archive(context.store, package, {"pkg": folder, "info": top})
     facts = {**record, **hashes_of(package, ("sha256", "md5")), "size": package.stat().st_size}
     (out / CONDA_RECORD).write_bytes(msgspec.json.encode(facts, order="sorted"))
+    leave_lines(out / NOTES, binaries.notes_on_others(binaries.target))
 
 
-def _relocate(folder: Path) -> set[str]:
+def _relocate(folder: Path, binaries: list[str]) -> set[str]:
     """Point programs at their environment's lib folder, and give the libraries that they need from it."""
     needed: set[str] = set()
-    files = dict(linked_files(folder))
     homes = {os.path.basename(path): os.path.dirname(path) for path, _ in walk(str(folder))}
-    for path, old in files.items():
-        run_path = [part for part in old if part.startswith("$ORIGIN")]
-        for library in elf_read_dt_needed(folder / path):
+    for path, links in linked_files(folder, binaries).items():
+        run_path = links.relative_run_path
+        for library in links.needed:
             if library in homes:
                 run_path.append(from_origin(path, homes[library]))
             else:
                 needed.add(library)
-        set_run_path(folder / path, [*run_path, from_origin(path, "lib")])
+        if links.needed:  # A static program can have a dynamic section too, and a run path would crash it.
+            run_path.append(from_origin(path, "lib"))
+        if set(run_path) != set(links.run_path):
+            set_run_path(folder / path, run_path)
     return needed
-
-
-def _depends(context: Context, packing: Packing, libraries: set[str]) -> list[str]:
-    depends = {*packing.output.table.requirements(), *stack_of(packing.output.axes).requires}
-    if libraries:
-        depends |= _suppliers(context, packing, libraries)
-        if "glibc" in packing.request.system:
-            depends.add(f"__glibc >={packing.request.system['glibc']}")
-    for spec in depends:
-        match_spec(spec)  # It refuses what conda could not read.
-    return sorted(depends)
-
-
-def _suppliers(context: Context, packing: Packing, libraries: set[str]) -> set[str]:
-    """The packages of the steps' environments that hold those libraries, no older than they were."""
-    trees = {}
-    for part in (*packing.parts, *packing.indirect):
-        for file in part.environment.pins.conda:
-            trees[file] = conda_tree.wanted(context, file, Path(part.environment.root))
-    ensure_trees(context, list(trees.values()))
-    paths = {f"lib/{library}" for library in libraries}
-    suppliers = set()
-    for file, tree in trees.items():
-        if any(entry.path in paths for entry in records.read_listing(context.store.path(tree.name))):
-            suppliers.add(f"{file.name} >={file.version}")
-    return suppliers
 
 
 def _record(packing: Packing, depends: list[str]) -> dict[str, object]:

@@ -14,7 +14,14 @@ from envlock.project.model import Request
 CONDA_RECORD = "record.json"
 NEEDS_DRIVER = "needs-driver"  # The wheel cannot be imported without a GPU.
 NOTES = "notes.txt"  # A line for each thing that the user should hear.
-MARKERS = (CONDA_RECORD, NEEDS_DRIVER, NOTES)
+UNLOCKED = "unlocked.txt"  # The wheel's requirements that the lock never saw. The import check reads it.
+MARKERS = (CONDA_RECORD, NEEDS_DRIVER, NOTES, UNLOCKED)
+
+
+def leave_lines(marker: Path, lines: list[str]) -> None:
+    """With no lines, there is no file."""
+    if lines:
+        marker.write_text("".join(f"{line}\n" for line in lines), "utf-8", "backslashreplace")
 
 
 class Output(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -39,6 +46,7 @@ class Part(msgspec.Struct, frozen=True):
     content: str
     environment: BuildEnvironment
     toolchains: list[Path]
+    cross_tools: BuildEnvironment | None = None  # In a cross build, the environment that holds its compilers.
 
 
 class Packing(msgspec.Struct, frozen=True):

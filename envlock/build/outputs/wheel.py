@@ -1,92 +1,119 @@
 """Packing gathered files as a wheel."""
 
-import re
 import shutil
 import zipfile
 from collections.abc import Iterator
-from email.parser import HeaderParser
 from pathlib import Path
-from typing import NamedTuple
-
-from packaging.tags import parse_tag
 
 from envlock.base.errors import EnvlockError
 from envlock.base.files import is_within
-from envlock.base.versions import version_key
+from envlock.build.outputs.binaries import Binaries
 from envlock.build.outputs.bundle_libraries import Bundler
-from envlock.build.outputs.pack_inputs import NEEDS_DRIVER, Output, Packing, PackTools
+from envlock.build.outputs.cuda_wheels import declare_cuda_wheels
+from envlock.build.outputs.headers import Headers
+from envlock.build.outputs.manylinux import Manylinux
+from envlock.build.outputs.pack_inputs import NEEDS_DRIVER, NOTES, UNLOCKED, Packing, PackTools, leave_lines
+from envlock.build.outputs.pip_target import undo_install
+from envlock.build.outputs.python_tags import ANY_PLATFORM, Tags, mac_platforms, stated_tags, step_tags
+from envlock.build.outputs.step_metadata import apply_table, unlocked_requirements
 from envlock.build.outputs.zip_members import zip_member
-from envlock.index.pypi_metadata import read_metadata
 from envlock.install.install_wheel import record_fields, record_text
-from envlock.lockfile.model import CondaFile
-from envlock.lockfile.pypi_graph import machine, version_of
-from envlock.lockfile.wheel_tags import abi_of
+from envlock.lockfile.pypi_graph import version_of
+from envlock.project.platforms import family
 from envlock.project.requirements.pypi import project_name
-from envlock.project.requirements.pypi_parsing import requirement
 from envlock.store.contents import files_of
 from envlock.store.listing import read_chunks, walk
-
-_ANY_PLATFORM = ["any"]
-
-
-class _Tags(NamedTuple):
-    interpreters: list[str]
-    abis: list[str]
-    platforms: list[str]
-
-    def compressed(self) -> str:
-        return "-".join(".".join(part) for part in self)
-
-    def expanded(self) -> Iterator[str]:
-        for interpreter in self.interpreters:
-            for abi in self.abis:
-                is_for_another_python = abi.startswith("cp") and abi.rstrip("mut") != interpreter
-                if not is_for_another_python:
-                    yield from (f"{interpreter}-{abi}-{platform}" for platform in self.platforms)
 
 
 def pack_wheel(tools: PackTools, packing: Packing, folder: Path, out: Path) -> None:
     _replace_links(folder)
-    backends_info = next(folder.glob("*.dist-info"), None) if packing.from_backend else None
-    name, version = _name_and_version(packing, backends_info)
+    found = _dist_info(packing, folder)
+    metadata, wheel_file = Headers.read(found / "METADATA"), Headers.read(found / "WHEEL")
+    if not packing.from_backend:
+        leave_lines(out / UNLOCKED, unlocked_requirements(packing.output, metadata))
+        apply_table(packing.output, metadata, found)
+    name, version = _name_and_version(packing, metadata)
+    if not packing.from_backend:
+        undo_install(found, folder / f"{name}.data")
 
-    glibc = packing.request.system.get("glibc", "2.17")
-    bundler = Bundler(folder, name, machine(packing.request.subdir), glibc, packing.output.table.no_bundle)
-    platforms = bundler.repair(_LibraryFolders(tools, packing)) or _ANY_PLATFORM
-
-    is_same_in_every_cell = backends_info and platforms == _ANY_PLATFORM
-    if not is_same_in_every_cell:
+    stated = stated_tags(wheel_file)
+    is_compiled = bool(Binaries(folder, packing).machines)
+    is_same_in_every_cell = packing.from_backend and stated.platforms == ANY_PLATFORM and not is_compiled
+    if packing.output.suffix and not is_same_in_every_cell:
         version = _with_suffix(version, packing.output.suffix)
-    info = folder / f"{name}-{version}.dist-info"
-    if backends_info:
-        tags = _backend_tags(backends_info, platforms)
-        _move_metadata(backends_info, info, version)
-    else:
-        tags = _step_tags(packing, platforms)
-        _write_metadata(packing.output, info, version)
-    _write_wheel_file(info, tags)
+        metadata.set("Version", version)
+    info = _rename_folders(packing, found, name, version)
 
-    _zip(folder, info.name, out / f"{name}-{version}-{tags.compressed()}.whl")
-    if "libcuda.so.1" in bundler.left_out:
-        (out / NEEDS_DRIVER).touch()
+    tags = stated if packing.from_backend else step_tags(packing, folder, stated, is_compiled)
+    if family(packing.request.subdir) == "linux":
+        tags = _repair(tools, packing, folder, out, metadata, tags)
+    elif not packing.from_backend and is_compiled:
+        tags = tags._replace(platforms=mac_platforms(packing.request))
+
+    metadata.write(info / "METADATA")
+    _write_wheel_file(packing, info, wheel_file, tags)
+    words = [name, version, *wheel_file.get_all("Build"), tags.compressed()]
+    _zip(folder, info.name, out / f"{'-'.join(words)}.whl")
 
 
-def _name_and_version(packing: Packing, backends_info: Path | None) -> tuple[str, str]:
+def _dist_info(packing: Packing, folder: Path) -> Path:
+    """The one that a backend or an installer left, or else an empty one."""
+    found = sorted(path for path in folder.glob("*.dist-info") if path.is_dir())
+    if len(found) > 1:
+        message = f"{packing.label} holds several distributions: {', '.join(path.name for path in found)}"
+        raise EnvlockError(message, "a wheel holds one: install with --no-deps, or `exclude` the others' .dist-info")
+    if found:
+        return found[0]
+    if packing.from_backend:
+        raise EnvlockError(f"{packing.label} holds no .dist-info folder", "check root, include and exclude")
+    (folder / "new.dist-info").mkdir()
+    return folder / "new.dist-info"
+
+
+def _name_and_version(packing: Packing, metadata: Headers) -> tuple[str, str]:
     """As a wheel's file spells them."""
-    table = packing.output.table
-    stated = read_metadata(backends_info / "METADATA") if backends_info else table
-    version = version_of(stated.version or "")
+    version = version_of(metadata.get("Version"))
     if version is None:
-        raise EnvlockError(f"{packing.label}: {table.version!r} is not a version that a wheel can have")
-    return project_name(stated.name or "").replace("-", "_"), str(version)
+        raise EnvlockError(f"{packing.label}: {metadata.get('Version')!r} is not a version that a wheel can have")
+    return project_name(metadata.get("Name")).replace("-", "_"), str(version)
 
 
 def _with_suffix(version: str, suffix: str) -> str:
     """The suffix goes in the version's local part."""
-    if not suffix:
-        return version
     separator = "." if "+" in version else "+"
     return str(version_of(f"{version}{separator}{suffix}"))
+
+
+def _rename_folders(packing: Packing, found: Path, name: str, version: str) -> Path:
+    """The .dist-info and .data folders are named as the wheel is. Gives the first."""
+    info = found.rename(found.with_name(f"{name}-{version}.dist-info"))
+    wanted = info.with_suffix(".data")
+    for data in sorted(info.parent.glob("*.data")):
+        is_own = packing.from_backend or project_name(data.stem.partition("-")[0]) == project_name(name)
+        if is_own and data.is_dir() and data != wanted:
+            shutil.copytree(data, wanted, dirs_exist_ok=True, copy_function=shutil.move)
+            shutil.rmtree(data)
+    return info
+
+
+def _repair(tools: PackTools, packing: Packing, folder: Path, out: Path, metadata: Headers, tags: Tags) -> Tags:
+    """Have a Linux wheel's binaries find their libraries, and give the tags that they earn."""
+    binaries = Binaries(folder, packing)
+    machine = binaries.machine_of_wheel()
+    manylinux = Manylinux(machine, packing.request.system.get("glibc", "2.17"))
+    if not binaries.machines:
+        is_for_this_linux_only = any(platform.startswith("linux_") for platform in tags.platforms)
+        return tags._replace(platforms=manylinux.tags_of_target()) if is_for_this_linux_only else tags
+
+    name, _ = _name_and_version(packing, metadata)
+    bundler = Bundler(folder, name, binaries.of(machine), manylinux, packing.output.table.no_bundle)
+    bundler.repair(_LibraryFolders(tools, packing), tags.site_packages())
+    platforms, notes = manylinux.judge(folder, list(bundler.files), bundler.carried)
+    notes += declare_cuda_wheels(tools.context, packing, bundler.left_out, metadata)
+    leave_lines(out / NOTES, [*binaries.notes_on_others(machine), *notes])
+    if "libcuda.so.1" in bundler.left_out:
+        (out / NEEDS_DRIVER).touch()
+    return tags._replace(platforms=platforms)
 
 
 class _LibraryFolders:
@@ -121,68 +148,14 @@ def _replace_links(folder: Path) -> None:
             shutil.copy(real, link)
 
 
-def _step_tags(packing: Packing, platforms: list[str]) -> _Tags:
-    pythons = _pythons_of(packing)
-    if not pythons:
-        return _Tags(["py3"], ["none"], platforms)
-    numbers = dict.fromkeys(python.minor_version.replace(".", "") for python in pythons)
-    if platforms == _ANY_PLATFORM:
-        return _Tags([f"py{number}" for number in numbers], ["none"], platforms)
-    return _Tags([f"cp{number}" for number in numbers], list(dict.fromkeys(map(abi_of, pythons))), platforms)
-
-
-def _pythons_of(packing: Packing) -> list[CondaFile]:
-    """Those of the steps that run for each Python, oldest first."""
-    pythons = set()
-    for part in packing.parts:
-        python = part.environment.pins.find("python")
-        if python and "python" in part.environment.pins.request.axes:
-            pythons.add(python)
-    return sorted(pythons, key=lambda python: version_key(python.version))
-
-
-def _backend_tags(info: Path, platforms: list[str]) -> _Tags:
-    headers = HeaderParser().parsestr((info / "WHEEL").read_text("utf-8"))
-    tags = [tag for text in headers.get_all("Tag", []) for tag in parse_tag(text.strip())]
-    interpreters = sorted({tag.interpreter for tag in tags})
-    abis = sorted({tag.abi for tag in tags})
-    return _Tags(interpreters or ["py3"], abis or ["none"], platforms)
-
-
-def _move_metadata(old: Path, info: Path, version: str) -> None:
-    """Give a backend's metadata the wheel's own version."""
-    old.rename(info)
-    text = (info / "METADATA").read_bytes()
-    (info / "METADATA").write_bytes(re.sub(rb"(?m)^Version: .*$", f"Version: {version}".encode(), text, count=1))
-    for data in info.parent.glob("*.data"):
-        data.rename(info.with_suffix(".data"))
-
-
-def _write_metadata(output: Output, info: Path, version: str) -> None:
-    table = output.table
-    fields = [
-        ("Metadata-Version", "2.1"),
-        ("Name", table.name),
-        ("Version", version),
-        ("Summary", table.description),
-        ("Home-page", table.homepage),
-        ("License", table.license),
-    ]
-    fields += [("Requires-Dist", str(requirement(text))) for text in table.requirements()]
-    (info / "licenses").mkdir(parents=True)
-    (info / "METADATA").write_text("".join(f"{key}: {value}\n" for key, value in fields if value), "utf-8")
-    for name, content in output.licences.items():
-        (info / "licenses" / name).write_bytes(content)
-    if table.scripts:
-        lines = [f"{name} = {function}" for name, function in table.scripts.items()]
-        (info / "entry_points.txt").write_text("\n".join(["[console_scripts]", *lines, ""]), "utf-8")
-
-
-def _write_wheel_file(info: Path, tags: _Tags) -> None:
-    is_pure = "true" if tags.platforms == _ANY_PLATFORM else "false"
-    lines = ["Wheel-Version: 1.0", "Generator: envlock", f"Root-Is-Purelib: {is_pure}"]
-    lines += [f"Tag: {tag}" for tag in tags.expanded()]
-    (info / "WHEEL").write_text("\n".join(lines) + "\n")
+def _write_wheel_file(packing: Packing, info: Path, headers: Headers, tags: Tags) -> None:
+    if not packing.from_backend:
+        headers.set("Wheel-Version", "1.0")
+        headers.set("Generator", "envlock")
+        headers.set("Root-Is-Purelib", "true" if tags.platforms == ANY_PLATFORM else "false")
+    if tags != stated_tags(headers) or not headers.get("Tag"):
+        headers.set("Tag", *tags.expanded())
+    headers.write(info / "WHEEL")
 
 
 def _zip(folder: Path, info: str, target: Path) -> None:

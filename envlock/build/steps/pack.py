@@ -11,7 +11,7 @@ from envlock.build.steps.step import BuildEnvironment, Inputs, Needed, Step, in_
 from envlock.context import Context
 
 # Raised when the same files would now give another wheel or conda package.
-_PACKING_RULES = "2"
+_PACKING_RULES = "3"
 
 
 class PackStep(Step, frozen=True, kw_only=True):
@@ -64,10 +64,14 @@ class PackStep(Step, frozen=True, kw_only=True):
 
 
 def _package_hashes(step: Step) -> list[str | None]:
-    return [file.sha256 or file.md5 for file in step.environment.result_pins.conda]
+    files = step.environment.pins.conda
+    if step.environment.target:
+        files += step.environment.target.pins.conda
+    return [file.sha256 or file.md5 for file in files]
 
 
 def _part(name: str, step: Step, content: str) -> Part:
     toolchains = step.toolchains.values() if isinstance(step, SandboxedStep) else ()
     environment = step.environment.target or step.environment
-    return Part(name, content, environment, [Path(toolchain.path) for toolchain in toolchains])
+    cross_tools = step.environment if step.environment.target else None
+    return Part(name, content, environment, [Path(toolchain.path) for toolchain in toolchains], cross_tools)
