@@ -1,5 +1,6 @@
 """What a confined command may see, and running one."""
 
+import json
 import os
 import signal
 import subprocess
@@ -8,9 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Protocol
 
+from envlock.sandbox.restrict import Rules
+
 _HOST_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
 _GPU_DEVICES = ("nvidia*", "kfd", "dri", "dxg")
-_SUPERVISOR = Path(__file__).with_name("supervisor.py")
+# The supervisor has the command's folder and variables, so its Python is isolated, and is told where envlock is.
+_SUPERVISOR = "import sys; sys.path.append(sys.argv.pop(1)); from envlock.sandbox.supervisor import main; main()"
+_IMPORT_FOLDER = str(Path(__file__).parents[2])
 
 _running: set[int] = set()  # Process groups.
 
@@ -47,15 +52,18 @@ class Unconfined:
     fixes_paths = False
 
     def wrap(self, jail: Jail, command: list[str]) -> list[str]:
-        return command
+        return supervised(command) if sys.platform == "linux" else command
+
+
+def supervised(command: list[str], rules: Rules | None = None) -> list[str]:
+    """This process must be the one that starts it."""
+    python = [sys.executable, "-I", "-S", "-B"]
+    return [*python, "-c", _SUPERVISOR, _IMPORT_FOLDER, json.dumps([os.getpid(), rules]), *command]
 
 
 def run(sandbox: Sandbox, jail: Jail, command: list[str], log: IO[bytes]) -> int:
-    words = sandbox.wrap(jail, command)
-    if sys.platform == "linux" and not sandbox.fixes_paths:
-        words = [sys.executable, "-I", "-S", str(_SUPERVISOR), str(os.getpid()), *words]
     process = subprocess.Popen(
-        words,
+        sandbox.wrap(jail, command),
         cwd="/" if sandbox.fixes_paths else jail.folder,
         env=jail.variables,
         stdin=subprocess.DEVNULL,

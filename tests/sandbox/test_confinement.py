@@ -59,7 +59,7 @@ def test_a_step_sees_neither_home_nor_envlocks_variables(real, tmp_path, sandbox
 
 @pytest.mark.usefixtures("as_both")
 @pytest.mark.parametrize("gpu", [False, True])
-def test_under_landlock_only_a_gpu_check_can_listen_and_nothing_can_connect(tmp_path, gpu):
+def test_under_landlock_only_a_gpu_check_can_listen_for_packets_and_none_can_be_sent(tmp_path, gpu):
     script = """
 import socket as s
 def works(action):
