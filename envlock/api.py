@@ -41,8 +41,10 @@ def build(
     mode: Mode = "update",
     check: bool = False,
     scheduler: str | None = None,
+    environments: Sequence[str] = (),
+    platforms: Sequence[str] = (),
 ) -> "BuildReport":
     """Run the steps and fill dist/. The report has `steps`, `checks` and `outputs`, as `build --json` has."""
     from envlock.workspace import build
 
-    return build.build(workspace, outputs, mode, check, scheduler)
+    return build.build(workspace, outputs, mode, check, scheduler, environments, platforms)

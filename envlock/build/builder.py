@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from envlock.base import host, workers
 from envlock.build.outcomes import Outcome, Outcomes
-from envlock.build.steps.step import Needed, Step, step_key
+from envlock.build.steps.step import Needed, Step, StepFailed, step_key
 from envlock.build.stored_results import (
     failed_name,
     is_confined_enough,
@@ -66,6 +66,7 @@ class Builder:
         self.outcomes = Outcomes(context)
         self._cores = threading.BoundedSemaphore(jobs(context))
         self._stopped = False
+        self._failed: dict[Step, StepFailed] | None = None  # Set while failures do not stop the others.
 
     def result(self, step: Step) -> StepResult:
         """With its files in the store."""
@@ -87,13 +88,22 @@ class Builder:
                 self.context.store.discard(result_name(lost.result.key))
                 self.outcomes.forget(lost.result)
 
+    def try_each(self, steps: Iterable[Step]) -> dict[Step, StepFailed]:
+        """Run steps that nothing needs, and give those that failed. One's failure does not stop another."""
+        failed: dict[Step, StepFailed] = {}
+        self._failed = failed
+        try:
+            self.build(steps, wanted=())
+        finally:
+            self._failed = None
+        return failed
+
     def run_again(self, step: Step) -> None:
         """Whatever a store or a cache has for it."""
         store, key = self.context.store, self.outcomes.key(step)
         with store.lock(result_name(key)):
             result = self._run_here(step, key, self.outcomes.needed(step))
-            store_result(store, result, log_path(store, key))
-        log_path(store, key).unlink(missing_ok=True)
+            self._keep(step, key, result)
 
     def _side_by_side(self, steps: list[Step]) -> None:
         from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
@@ -112,7 +122,11 @@ class Builder:
                         running[threads.submit(carried(self._attempt), step, self.outcomes.needed(step))] = step
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     step = running.pop(future)
-                    if failure := future.exception():
+                    failure = future.exception()
+                    if isinstance(failure, StepFailed) and self._failed is not None:
+                        self._failed[step] = failure
+                        sorter.done(step)
+                    elif failure:
                         failures.append(failure)
                     else:
                         self.outcomes.known[step] = future.result()
@@ -139,15 +153,18 @@ class Builder:
         return self.context.settings.network.connections + host.cores()
 
     def _attempt(self, step: Step, needed: Needed) -> Outcome:
-        inputs = step.inputs(self.context, needed)
-        key = step_key(inputs)
-        with self.context.store.lock(result_name(key)):
-            stored = stored_result(self.context, key)  # Another process may have built it meanwhile.
+        step.recall(self.context)
+        with self.context.store.lock(result_name(step_key(step.inputs(self.context, needed)))):
+            # Another process may have built it meanwhile, and learnt what it reads.
+            inputs = step.inputs(self.context, needed)
+            key = step_key(inputs)
+            stored = stored_result(self.context, key)
             if stored and is_confined_enough(self.context, stored, needed.values()):
                 return Outcome(stored, "stored", inputs)
             if cached := self._from_cache(step, key):
                 return Outcome(cached, "cached", inputs)
-            return Outcome(self._run_and_store(step, key, needed), "built", inputs)
+            result = self._run_and_store(step, key, needed)
+            return Outcome(result, "built", inputs if result.key == key else step.inputs(self.context, needed))
 
     def _from_cache(self, step: Step, key: str) -> StepResult | None:
         if step.depends_on_this_machine or not self.context.substitutes:
@@ -155,18 +172,24 @@ class Builder:
         result = self.context.substitutes.get_result(key)
         if result is None or result in self.outcomes.lost:
             return None
-        store_result(self.context.store, result)
+        store_result(self.context.store, result, keeps=self._companions(step))
         return result
 
     def _run_and_store(self, step: Step, key: str, needed: Needed) -> StepResult:
-        store = self.context.store
-        store.lease()
+        self.context.store.lease()
         result = self._run_elsewhere(step, key, needed) or self._run_here(step, key, needed)
-        store_result(store, result, log_path(store, key))
-        store.discard(failed_name(key))
-        log_path(store, key).unlink(missing_ok=True)
+        self._keep(step, key, result)
         self.outcomes.lost.discard(result)
         return result
+
+    def _keep(self, step: Step, key: str, result: StepResult) -> None:
+        store = self.context.store
+        store_result(store, result, log_path(store, key), self._companions(step))
+        store.discard(failed_name(key))
+        log_path(store, key).unlink(missing_ok=True)
+
+    def _companions(self, step: Step) -> list[str]:
+        return [result_name(result.key) for result in step.companions(self.context)]
 
     def _run_elsewhere(self, step: Step, key: str, needed: Needed) -> StepResult | None:
         # An output that could not be fetched once would be lost again.
@@ -183,7 +206,7 @@ class Builder:
             try:
                 return self.run(step, key, needed, log_path(self.context.store, key))
             except Exception:
-                self._stopped = True
+                self._stopped = self._failed is None
                 raise
 
 

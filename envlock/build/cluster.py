@@ -11,21 +11,24 @@ from envlock.base.errors import EnvlockError
 from envlock.base.settings import CacheTable
 from envlock.build.builder import ContentLost, obtain
 from envlock.build.environments import runner_for
-from envlock.build.runner import StepFailed
+from envlock.build.python.repository import write_whole_repository
 from envlock.build.sharing import manual_sources
-from envlock.build.steps.backend import TracedStep
+from envlock.build.steps.backend import BackendStep, LocalStep
+from envlock.build.steps.folder import FolderStep
 from envlock.build.steps.pack import PackStep
 from envlock.build.steps.sandboxed import SandboxedStep
-from envlock.build.steps.step import Needed, Step, in_order, step_key
+from envlock.build.steps.step import Needed, Step, StepFailed, in_order, step_key
 from envlock.build.stored_results import log_path
 from envlock.cache import layout
 from envlock.cache.backends import Folder, open_backend
 from envlock.cache.reading import Caches
 from envlock.cache.writing import Upload, send
 from envlock.context import Context
+from envlock.inputs.traces import READ_EVERYTHING
 from envlock.sources.model import Source
 from envlock.sources.patched import Patched
 from envlock.sources.paths import ProjectPath
+from envlock.sources.project_view import ProjectView
 from envlock.store.contents import add_tree, copy_content, write_folder
 from envlock.store.substitutes import StepResult
 
@@ -111,6 +114,15 @@ def _may_be_cached(result: StepResult) -> bool:
     return not result.host and result.sandbox != "none"
 
 
+def _can_travel(step: Step) -> bool:
+    """A project's folder travels with the step that builds it, and not as part of an environment."""
+    if not isinstance(step, SandboxedStep) or step.others or step.environment.target:
+        return False
+    if isinstance(step, BackendStep) and step.crates:
+        return False
+    return all(_can_travel(build) and not isinstance(build, LocalStep) for build in step.environment.builds.values())
+
+
 class Cluster:
     def __init__(self, context: Context, address: str, secret_urls: list[str], private: set[Step]) -> None:
         self._context, self._secret_urls, self._private = context, secret_urls, private
@@ -135,12 +147,13 @@ class Cluster:
     def _stays_here(self, step: Step, needed: Needed) -> bool:
         if isinstance(step, PackStep):  # Packing is quick.
             return True
+        if not _can_travel(step):
+            return True
         return any(map(self._is_withheld, in_order([step]))) or not all(map(_may_be_cached, needed.values()))
 
     def _is_withheld(self, step: Step) -> bool:
         """Whether it would put in a cache what must not be there."""
-        has_editable = any(isinstance(build, TracedStep) for build in step.environment.builds.values())
-        return step in self._private or step.depends_on_this_machine or has_editable or bool(manual_sources(step))
+        return step in self._private or step.depends_on_this_machine or bool(manual_sources(step))
 
     def __call__(self, step: Step, key: str, needed: Needed) -> StepResult | None:
         if self._stays_here(step, needed):
@@ -151,7 +164,12 @@ class Cluster:
             report.warn(f"cannot push to {self._backend.url}, so steps run on this machine")
             return None
         report.note(f"building {step} on the cluster")
-        task = Task(self._portable(step), key, dict(needed), self._tables, self._secret_urls)
+        # A worker's run is not traced, so all that it was sent counts.
+        content_sent = step.project.content_read(READ_EVERYTHING) if isinstance(step, FolderStep) else b""
+        portable = self._portable(step)
+        task = Task(
+            portable, step_key(portable.inputs(self._context, needed)), dict(needed), self._tables, self._secret_urls
+        )
         try:
             # Dask runs a task again if its worker is lost.
             answer: Done | Declined = self._client.submit(work, task, pure=False).result()
@@ -163,22 +181,32 @@ class Cluster:
         log = log_path(self._context.store, key)
         log.parent.mkdir(exist_ok=True)
         log.write_bytes(answer.log)
-        return answer.result
+        if isinstance(step, FolderStep):
+            key = step.key_for(self._context, READ_EVERYTHING, content_sent, answer.result.sandbox)
+        return msgspec.structs.replace(answer.result, key=key)
 
     def _portable(self, step: Step) -> Step:
         assert isinstance(step, SandboxedStep)
         builds = {name: self._portable(build) for name, build in step.environment.builds.items()}
         environment = msgspec.structs.replace(step.environment, builds=builds)
         sources = {name: self._carry(source) for name, source in step.sources.items()}
+        if isinstance(step, FolderStep):
+            sources["source"] = self._carry(step.project)
+            step = BackendStep(**{name: getattr(step, name) for name in BackendStep.__struct_fields__})
+        if isinstance(step, BackendStep):
+            downloads = {name: self._carry(source) for name, source in step.downloads.items()}
+            step = msgspec.structs.replace(step, downloads=downloads)
         return msgspec.structs.replace(step, environment=environment, sources=sources, needs={})
 
     def _carry(self, source: Source) -> Source:
-        if not isinstance(source, ProjectPath | Patched):
+        if not isinstance(source, ProjectPath | Patched | ProjectView):
             return source
         if id(source) not in self._carried:
             store, sink = self._context.store, io.BytesIO()
             with store.scratch() as folder:
                 source.copy_to(self._context, folder)
+                if isinstance(source, ProjectView):
+                    write_whole_repository(source, folder)
                 content = add_tree(store, "a source", lambda writer: write_folder(writer, folder))
             layout.write_tree(store, content, sink)
             self._carried[id(source)] = Carried(source.identity(self._context), content, sink.getvalue())

@@ -11,6 +11,7 @@ import msgspec
 
 from envlock.base import host, workers
 from envlock.build.builder import Builder, jobs
+from envlock.build.left_out import warn_of_ignored_files
 from envlock.build.outputs.pack_inputs import CONDA_RECORD
 from envlock.build.python.traced_build import traced_result
 from envlock.build.runner import Runner
@@ -42,6 +43,8 @@ def backend_results(context: Context, steps: list[Step], again: bool = False) ->
             builder.run_again(step)
     builder.build(plain)
     results = {step: builder.result(step) for step in plain}
+    for step, result in results.items():
+        warn_of_ignored_files(context, step, result)
     if traced:
         found = workers.in_threads(partial(traced_result, runner, again=again), traced, jobs(context))
         results.update(zip(traced, found, strict=True))

@@ -1,6 +1,5 @@
 """Running one step, and putting its output in the store."""
 
-import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -9,14 +8,15 @@ from typing import NoReturn
 from msgspec.structs import replace
 
 from envlock.base import report
-from envlock.base.errors import EnvlockError
+from envlock.build.network_hints import network_hints
 from envlock.build.outcomes import Outcomes
 from envlock.build.place import FIXED_PREFIX, Place
+from envlock.build.python.hook_request import Hook
 from envlock.build.step_sandbox import StepSandbox
-from envlock.build.steps.backend import TracedStep
+from envlock.build.steps.backend import BackendStep, TracedStep
 from envlock.build.steps.pack import PackStep
 from envlock.build.steps.sandboxed import SandboxedStep, Shell, WorkFailed
-from envlock.build.steps.step import BuildEnvironment, Needed, Step
+from envlock.build.steps.step import BuildEnvironment, Needed, Step, StepFailed
 from envlock.build.stored_results import failed_name, signers_of, weakest_sandbox
 from envlock.context import Context
 from envlock.install.choose_sandbox import choose_sandbox
@@ -30,16 +30,6 @@ from envlock.store.substitutes import StepResult
 SpecOf = Callable[[BuildEnvironment, Iterable[StepResult]], EnvSpec]
 # For a caller that has the step work in a folder of its own.
 Arrange = Callable[[Place], None]
-
-_WANTS_NETWORK = re.compile(
-    r"network is unreachable|name resolution|(could not|couldn't|unable to) (resolve|connect)|failed to connect"
-    r"|name or service not known|connection refused",
-    re.IGNORECASE,
-)
-
-
-class StepFailed(EnvlockError):
-    pass
 
 
 class _ShellClosed(Exception):
@@ -61,7 +51,7 @@ class Runner:
                 step.pack(self, needed, top / "out")
             else:
                 assert isinstance(step, SandboxedStep)
-                box = self.run_in_sandbox(step, key, needed, top, log)
+                box, key = self.run_in_sandbox(step, key, needed, top, log)
                 saw_host = saw_host or box.uses_host
                 if sandbox != "none":
                     sandbox = box.level
@@ -69,7 +59,8 @@ class Runner:
 
     def run_in_sandbox(
         self, step: SandboxedStep, key: str, needed: Needed, top: Path, log: Path, arrange: Arrange | None = None
-    ) -> StepSandbox:
+    ) -> tuple[StepSandbox, str]:
+        """With the key that its result has."""
         box = self._sandbox_for(step, needed, top, arrange)
         report.note(f"building {step}")
         if box.uses_host and not step.depends_on_this_machine:
@@ -77,10 +68,10 @@ class Runner:
         log.parent.mkdir(exist_ok=True)
         log.write_bytes(b"")
         try:
-            step.work(Shell(box.place, box.prefix, partial(box.run_logged, log=log)))
+            final_key = step.work(Shell(box.place, box.prefix, partial(box.run_logged, log=log)))
         except WorkFailed as failure:
             raise self._failed(step, key, top, log, failure) from None
-        return box
+        return box, final_key or key
 
     def store_output(self, step: Step, key: str, out: Path, sandbox: str, saw_host: bool) -> StepResult:
         content = add_tree(self.context.store, f"the output of {step}", lambda writer: write_folder(writer, out))
@@ -105,13 +96,16 @@ class Runner:
         store.hold([failed_name(key)])
         failed = store.path(failed_name(key))
         with store.scratch() as clean:
-            box = self._sandbox_for(step, needed, failed if failed.exists() else clean)
-            try:
-                step.work(Shell(box.place, box.prefix, partial(_open_shell, box)))
-            except _ShellClosed as closed:
-                return closed.status
-            except WorkFailed as failure:
-                raise StepFailed(f"{failure.work} cannot start: {failure.reason}") from None
+            return self.open_shell(step, needed, failed if failed.exists() else clean)
+
+    def open_shell(self, step: SandboxedStep, needed: Needed, top: Path, arrange: Arrange | None = None) -> int:
+        box = self._sandbox_for(step, needed, top, arrange)
+        try:
+            step.work(Shell(box.place, box.prefix, partial(_open_shell, box)))
+        except _ShellClosed as closed:
+            return closed.status
+        except WorkFailed as failure:
+            raise StepFailed(f"{failure.work} cannot start: {failure.reason}") from None
         raise AssertionError(f"{step} ran no script")
 
     def _sandbox_for(
@@ -134,14 +128,13 @@ class Runner:
             with log.open("a", encoding="utf-8", errors="replace") as sink:
                 sink.write(failure.reason.rstrip("\n") + "\n")
         tail = log_tail(log)
-        hints = []
-        if _WANTS_NETWORK.search(tail):
-            hints.append("a build has no network: declare what it downloads under [sources]")
-        hints += step.hints_for(tail)
+        hints = [*network_hints(step, log, top), *step.hints_for(tail)]
         if step.is_declared:
             self.context.store.discard(failed_name(key))
             self.context.store.publish(top, failed_name(key))
             hints.append(f"`envlock build --shell {step.address}` opens a shell where it stopped")
+        elif isinstance(step, BackendStep) and step.call.hook is Hook.BUILD:
+            hints.append(f"`envlock build --shell {step.package} -e ENV` opens a shell in its build")
         hints.append(f"the whole log is {log}")
         return StepFailed(f"{failure.work} failed:\n{tail}", "\n".join(hints))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from enum import StrEnum
 
-from envlock.build.steps.backend import TracedStep
+from envlock.build.steps.backend import BackendStep, LocalStep, TracedStep
 from envlock.build.steps.sandboxed import SandboxedStep
 from envlock.build.steps.step import Step, in_order
 from envlock.context import Context
@@ -13,6 +13,7 @@ from envlock.sources.downloaded import Download
 from envlock.sources.model import Source
 from envlock.sources.patched import Patched
 from envlock.sources.paths import ProjectPath
+from envlock.sources.project_view import ProjectView
 from envlock.store import records
 from envlock.store.contents import has_content, tree_name
 from envlock.store.substitutes import StepResult
@@ -64,8 +65,17 @@ def manual_sources(step: Step) -> list[Download]:
     """Those that were downloaded by hand."""
     if not isinstance(step, SandboxedStep):
         return []
-    sources = _leaves(step.sources.values())
+    sources = _leaves(_sources_of(step))
     return [source for source in sources if isinstance(source, Download) and source.manual_hint is not None]
+
+
+def _sources_of(step: SandboxedStep) -> list[Source]:
+    sources = list(step.sources.values())
+    if isinstance(step, BackendStep):
+        sources += step.downloads.values()
+    if isinstance(step, LocalStep):
+        sources.append(step.project)
+    return sources
 
 
 def _leaves(sources: Iterable[Source]) -> Iterator[Source]:
@@ -79,8 +89,10 @@ def _leaves(sources: Iterable[Source]) -> Iterator[Source]:
 def _saw_file(context: Context, step: Step, digest: bytes) -> bool:
     if not isinstance(step, SandboxedStep):
         return False
-    for source in _leaves([*step.sources.values(), *step.toolchains.values()]):
-        if isinstance(source, ProjectPath) and any(entry.content == digest for entry in source.entries(context)):
+    for source in _leaves([*_sources_of(step), *step.toolchains.values()]):
+        if isinstance(source, ProjectPath | ProjectView) and digest in (
+            each.content for each in source.entries(context)
+        ):
             return True
     return False
 

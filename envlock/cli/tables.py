@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from typing import TextIO
 
 import msgspec
 
@@ -10,15 +11,16 @@ from envlock.cli.fast.plain import plain
 from envlock.project.matrix import part
 
 
-def show_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def show_table(header: Sequence[str], rows: Sequence[Sequence[object]], stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
     texts = [list(header)]
     for row in rows:
         texts.append(["" if value is None else plain(str(value)) for value in row])
     widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
     lines = [_padded(row, widths) for row in texts]
-    if sys.stdout.isatty() and not inputs.variable("NO_COLOR"):
+    if stream.isatty() and not inputs.variable("NO_COLOR"):
         lines[0] = f"\x1b[1m{lines[0]}\x1b[0m"
-    sys.stdout.write("\n".join(lines) + "\n")
+    stream.write("\n".join(lines) + "\n")
 
 
 def _padded(row: list[str], widths: list[int]) -> str:
@@ -34,7 +36,7 @@ class GridCell(msgspec.Struct, frozen=True):
     remark: str = ""
 
 
-def show_grid(cells: Sequence[GridCell], remarks_heading: str = "") -> None:
+def show_grid(cells: Sequence[GridCell], remarks_heading: str = "", stream: TextIO | None = None) -> None:
     """Stacks down the side and Pythons along the top. Given a heading, each row ends with its cells' remarks."""
     grid: dict[str, dict[str, GridCell]] = {}
     for cell in cells:
@@ -52,10 +54,10 @@ def show_grid(cells: Sequence[GridCell], remarks_heading: str = "") -> None:
         if remarks_heading:
             row.append(" / ".join(dict.fromkeys(cell.remark for cell in by_python.values())))
         rows.append(row)
-    show_table(header, rows)
+    show_table(header, rows, stream)
 
 
 def _oldest_first(python: str) -> tuple[object, ...]:
     """py27, py39, py310, and last the column of those with no Python."""
     major = python[:3]
-    return not python, major, len(python), python
+    return not python, major, len(python.removesuffix("t")), python

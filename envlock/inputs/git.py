@@ -1,12 +1,14 @@
 """Asking git about the repository that a folder is in."""
 
 import os
-import time
 
 from envlock.inputs import machine
-from envlock.inputs.files import digest, exists, is_file, listing, real_path
-from envlock.inputs.record import Recording, derived, fingerprint, of_path, spoil_if_changed_since
+from envlock.inputs.files import digest, exists, is_file, listing, read, real_path
+from envlock.inputs.record import Recording, fingerprint, of_path
 from envlock.inputs.variables import passed_on, variable, variables_like
+
+_LFS_FILTERS = ("git-lfs clean -- %f", "git-lfs filter-process")
+_EMPTY = "ENVLOCK_EMPTY"  # Unlike -c, --config-env can set a key that holds an equals sign.
 
 
 class Repository:
@@ -24,7 +26,7 @@ class Repository:
 
         # A hook that calls envlock leaves variables that would point git at the hook's repository.
         variables = {name: value for name, value in passed_on().items() if not name.startswith("GIT_")}
-        variables |= variables_like("GIT_CONFIG", "")
+        variables |= variables_like("GIT_CONFIG", "") | {_EMPTY: ""}
         # Named outright, a repository can be read though another user owns it, so it must run nothing.
         repository = [f"--git-dir={self.top}/.git", f"--work-tree={self.top}", "-c", "core.fsmonitor="]
         done = subprocess.run(
@@ -69,6 +71,30 @@ class Repository:
                 paths.append(os.path.join(self.top, os.path.expanduser(value)))
         return paths
 
+    def record_index(self) -> None:
+        digest(f"{self._git_folder}/index")
+
+    def shallow_commits(self) -> str:
+        path = f"{self._common_folder}/shallow"
+        return read(path).decode() if is_file(path) else ""
+
+    def object_folders(self) -> list[str]:
+        """Its own, and those that it borrows from."""
+        counts = self.ask(self.top, "-c", "core.quotePath=false", "count-objects", "--verbose") or ""
+        borrowed = [line.removeprefix("alternate: ") for line in counts.splitlines() if line.startswith("alternate: ")]
+        return [real_path(folder) for folder in (f"{self._common_folder}/objects", *borrowed)]
+
+    def without_own_filters(self) -> list[str]:
+        """Options that keep git from running a program that the repository's own settings name, git-lfs apart."""
+        settings = self.ask(self.top, "config", "-z", "--show-scope", "--get-regexp", r"^filter\.") or ""
+        fields = settings.split("\0")
+        options = []
+        for scope, setting in zip(fields[::2], fields[1::2], strict=False):
+            key, _, value = setting.partition("\n")
+            if scope in ("local", "worktree") and value not in _LFS_FILTERS:
+                options += ["--config-env", f"{key}={_EMPTY}"]
+        return options
+
     def record_refs(self) -> None:
         digest(f"{self._git_folder}/HEAD")
         for name in ("packed-refs", "shallow", "reftable/tables.list"):
@@ -106,16 +132,3 @@ def repository_of(folder: str) -> Repository | None:
         return None
     repository = Repository(os.path.abspath(program), top)
     return repository if repository.open() else None
-
-
-@derived
-def history_says(folder: str, *arguments: str) -> str | None:
-    """What a git command prints that depends on commits and refs alone."""
-    started = time.time_ns()
-    repository = repository_of(folder)
-    if repository is None:
-        return None
-    answer = repository.ask(folder, *arguments)
-    repository.record_refs()
-    spoil_if_changed_since(started)
-    return answer

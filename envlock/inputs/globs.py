@@ -15,22 +15,22 @@ def matches(root: str, patterns: tuple[str, ...]) -> list[tuple[str, str, bytes]
     paths: set[str] = set()
     for pattern in patterns:
         if pattern.startswith("!"):
-            paths -= _files_matching(root, pattern.removeprefix("!"))
+            paths -= files_matching(root, pattern.removeprefix("!"))
         else:
-            paths |= _files_matching(root, pattern)
+            paths |= files_matching(root, pattern)
     return [(path, *entry(path, follow=True)) for path in sorted(paths)]
 
 
-def _files_matching(root: str, pattern: str) -> set[str]:
+def files_matching(root: str, pattern: str) -> set[str]:
     found: set[str] = set()
-    for plain in _alternatives(pattern):
+    for plain in alternatives(pattern):
         start = "" if plain.startswith("/") else root
         parts = [part for part in plain.split("/") if part not in ("", ".")]
         _collect(start, [*parts, "**"], found, ())
     return found
 
 
-def _alternatives(pattern: str) -> list[str]:
+def alternatives(pattern: str) -> list[str]:
     if "{" not in pattern:
         return [pattern]
     import bracex  # Like fnmatch below, it brings in `re`, which the fast path does without.

@@ -134,6 +134,10 @@ def _git_rules(folder: str) -> _GitRules | None:
     return _GitRules(repository, folder, listed)
 
 
+def is_ignored_whole(repository: Repository, folder: str) -> bool:
+    return folder != repository.top and _git_rules(folder) is None
+
+
 def _rules_for(folder: str, root: str) -> _GitRules | _Patterns:
     """git's, or else those of the .gitignore files from `root` down to the folder's parent."""
     if rules := _git_rules(folder):

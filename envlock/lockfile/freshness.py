@@ -43,9 +43,7 @@ def _faults(lock: Lock, target: LockTarget) -> Iterator[str]:
     """The faults of its own pins, then of the environments that build its source packages."""
     pins = lock.targets[target]
     yield from faults(pins)
-    for file in pins.pypi:
-        if not file.is_source:
-            continue
+    for file in pins.to_build():
         builder = build_target(target, file.name)
         if builder not in lock.targets or not _has_same_libraries(lock.targets[builder], pins):
             yield f"{file.name} has no build environment that matches"

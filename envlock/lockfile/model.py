@@ -115,6 +115,9 @@ class Pins(msgspec.Struct, frozen=True):
     def files(self) -> list[CondaFile | PypiFile]:
         return [*self.conda, *self.pypi]
 
+    def to_build(self) -> list[PypiFile]:
+        return [file for file in self.pypi if file.is_source and file.name != self.request.under_test]
+
     def find(self, name: str) -> CondaFile | None:
         return next((file for file in self.conda if file.name == name), None)
 
@@ -129,14 +132,20 @@ class Lock(msgspec.Struct):
         return self.targets[target]
 
     def only(self, targets: Iterable[LockTarget]) -> "Lock":
-        """These lock targets, with those that build their source packages, and the compiler cache of any."""
-        waiting = [target for target in targets if target in self.targets]
-        for target in waiting:
-            builds = (build_target(target, file.name) for file in self.targets[target].pypi if file.is_source)
-            waiting += [build for build in builds if build in self.targets]
-        caches = [compiler_cache_target(target) for target in waiting if compiles(target, self.targets[target])]
-        waiting += [cache for cache in caches if cache in self.targets]
-        return Lock({target: self.targets[target] for target in waiting}, self.sources)
+        """These lock targets, with those that serve their builds."""
+        found = {target: self.targets[target] for target in targets if target in self.targets}
+        waiting = list(found)
+        platforms = {target.platform for target in self.targets}
+        for target in waiting:  # It grows as it is walked.
+            pins = found[target]
+            serving = [build_target(target, file.name) for file in pins.to_build()]
+            if compiles(target, pins):
+                serving += [compiler_cache_target(target), *(cross_target(target, other) for other in platforms)]
+            for each in serving:
+                if each in self.targets and each not in found:
+                    found[each] = self.targets[each]
+                    waiting.append(each)
+        return Lock(found, self.sources)
 
     def names(self) -> set[str]:
         return {file.name for pins in self.targets.values() for file in pins.files()}
@@ -157,6 +166,11 @@ def compiles(target: LockTarget, pins: Pins) -> bool:
 
 def compiler_cache_target(target: LockTarget) -> LockTarget:
     return LockTarget(environment_name(Role.TOOL, "ccache"), target.platform)
+
+
+def cross_target(target: LockTarget, platform: str) -> LockTarget:
+    """The one that does the work of `target` for another platform."""
+    return LockTarget(environment_name(Role.CROSS, platform, target.environment), target.platform)
 
 
 def build_target(target: LockTarget, project: str) -> LockTarget:

@@ -28,7 +28,7 @@ def _conda_faults(pins: Pins) -> Iterator[str]:
     request = pins.request
     files = {
         name: CondaFile(name, version, build, "", request.subdir, "")
-        for name, version, build in virtual_packages(request.subdir, request.system)
+        for name, version, build in virtual_packages(request.subdir, request.solved_system)
     }
     for file in pins.conda:
         first = files.setdefault(file.name, file)

@@ -1,22 +1,22 @@
 """Combining features into an environment, by pixi's rules."""
 
 from collections.abc import Iterable
-from itertools import chain
 
 import msgspec
 
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.gpu.architectures import cuda_arch, cuda_bounds, gfx_targets
 from envlock.project import platforms
-from envlock.project.builds.base_tools import compiler_bounds
+from envlock.project.builds.base_tools import compiler_bounds, for_own_platform
 from envlock.project.definitions import EnvironmentDefinition
-from envlock.project.manifest.dependency_schema import CondaSpec, PypiSpec
+from envlock.project.manifest.dependency_schema import BuildKeys, CondaSpec, PypiSpec
 from envlock.project.manifest.schema import Activation, Channel, ChannelPriority, Feature, Platform, Target, Workspace
 from envlock.project.matrix import Stack, part, stack_of
 from envlock.project.model import Environment, Request
 from envlock.project.requirements.build_options import NO_OPTIONS, BuildOptions, options_of
 from envlock.project.requirements.conda import channel_text, spec_name, spec_text, split_channel
-from envlock.project.requirements.pypi import PypiRules, is_own_editable, project_name, requirement_text, rules_of
+from envlock.project.requirements.pypi import PypiRules, folder_of, project_name, requirement_text, rules_of
+from envlock.project.roles import Role, role_of
 from envlock.project.tasks import tasks_of
 
 Layers = list[list[Target]]  # Each feature's tables for one platform. The first feature wins, and its last table.
@@ -48,6 +48,7 @@ def compose(
         system = _system(definition, platform)
         constraints.update(stack.constraints, gpu_bounds, definition.bounds)
         if definition.tools:
+            requires = {for_own_platform(spec, platform.subdir) for spec in requires}
             constraints.update(compiler_bounds(platform.subdir, definition.axes, system))
         rules = _pypi_rules(definition, workspace, layers, renames) if pypi else PypiRules()
         requests[name] = Request(
@@ -64,7 +65,10 @@ def compose(
             exclude_newer=exclude_newer,
             solve_group=definition.solve_group,
             pypi=tuple(sorted(pypi)),
-            pypi_rules=msgspec.structs.replace(rules, host=_built_against_host(layers), builds=_build_options(layers)),
+            pypi_rules=_with_build_keys(rules, definition, layers, pypi),
+            under_test=definition.subject.package
+            if definition.subject and role_of(definition.name) is Role.TEST
+            else "",
         )
         activations[name] = _activation(layers)
         tasks[name] = tasks_of(layers)
@@ -203,8 +207,11 @@ def _pypi_requirements(definition: EnvironmentDefinition, layers: Layers) -> set
     texts = {requirement_text(name, spec) for name, spec in _pypi_specs(layers) if not _output(spec)}
     for feature in definition.declared:
         texts.update(feature.requirements)
-    if definition.beside:  # The project itself goes in once, and not as an editable.
-        return {text for text in texts if not is_own_editable(text)}
+    if subject := definition.subject:  # It goes in once, and not as an editable.
+        texts = {text for text in texts if folder_of(text) != subject.location}
+        test = subject.table.test if role_of(definition.name) is Role.TEST else None
+        extras = f"[{','.join(sorted(test.extras))}]" if test and test.extras else ""
+        texts.add(f"{subject.package}{extras} @ {subject.location}")
     return texts
 
 
@@ -228,18 +235,21 @@ def _pypi_rules(
     return rules_of(options, index_of, renames, definition.axes)
 
 
-def _built_against_host(layers: Layers) -> tuple[str, ...]:
-    names = set()
-    for target in chain.from_iterable(layers):
-        for name, spec in target.pypi_specs():
-            if isinstance(spec, PypiSpec) and spec.host:
-                names.add(project_name(name))
-    return tuple(sorted(names))
-
-
-def _build_options(layers: Layers) -> dict[str, BuildOptions]:
-    given = [(name, options_of(spec, spec.lfs)) for name, spec in _pypi_specs(layers) if isinstance(spec, PypiSpec)]
-    return {name: options for name, options in sorted(given, key=lambda pair: pair[0]) if options != NO_OPTIONS}
+def _with_build_keys(rules: PypiRules, definition: EnvironmentDefinition, layers: Layers, pypi: set[str]) -> PypiRules:
+    given: dict[str, tuple[BuildKeys, BuildOptions]] = {}
+    for project in definition.projects:
+        for text in pypi:
+            if folder_of(text) == project.location:
+                given.setdefault(project_name(text), (project.table, project.options))
+    for name, spec in _pypi_specs(layers):
+        if isinstance(spec, PypiSpec) and (spec.host or options_of(spec, spec.lfs) != NO_OPTIONS):
+            given[name] = spec, options_of(spec, spec.lfs)
+    if subject := definition.subject:
+        was_host = subject.is_implied and subject.package in given and given[subject.package][0].host
+        given[subject.package] = BuildKeys(host=was_host or subject.table.host), subject.options
+    host = tuple(sorted(name for name, (keys, _) in given.items() if keys.host))
+    builds = {name: given[name][1] for name in sorted(given) if given[name][1] != NO_OPTIONS}
+    return msgspec.structs.replace(rules, host=host, builds=builds)
 
 
 def _activation(layers: Layers) -> Activation:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from envlock.base import report
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.project import matrix
+from envlock.project.builds.projects import ProjectOutput
 from envlock.project.manifest.pyproject import Declared, Pyproject, declared_features
 from envlock.project.manifest.schema import Environment, Feature, Manifest, Shared
 from envlock.project.manifest.validation import check_name, located
@@ -21,6 +22,8 @@ class EnvironmentDefinition(msgspec.Struct, frozen=True):
     tools: tuple[str, ...] = ()  # Set for a build's environment.
     bounds: list[str] = []  # Further conda constraints.
     beside: str | None = None  # The cell whose pins it follows.
+    projects: list[ProjectOutput] = []  # A dependency on one's folder is built with its keys, unless it has its own.
+    subject: ProjectOutput | None = None  # The project that this environment is for building or testing.
 
     @property
     def declared(self) -> list[Declared]:

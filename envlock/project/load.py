@@ -12,14 +12,14 @@ from envlock.inputs.discovery import entered_manifest, find_manifest
 from envlock.net.urls import channel_without_secrets
 from envlock.project import matrix
 from envlock.project.builds.environments import (
-    OWN_PROJECT,
+    project_environments,
     step_environments,
-    wheel_environments,
     with_output_needs,
 )
 from envlock.project.builds.matrix import BuildMatrix
+from envlock.project.builds.projects import ProjectOutput, declared_project, implied_project
 from envlock.project.builds.source_pins import source_requests
-from envlock.project.builds.validation import check_build_tables
+from envlock.project.builds.validation import check_build_tables, check_build_uses
 from envlock.project.compose import compose
 from envlock.project.definitions import Features, user_environments
 from envlock.project.manifest import schema
@@ -28,7 +28,6 @@ from envlock.project.manifest.pixi import pixi_renames
 from envlock.project.manifest.pyproject import Pyproject
 from envlock.project.manifest.validation import check_manifest, located
 from envlock.project.model import Environment, Project
-from envlock.project.requirements.pypi import project_name
 from envlock.project.roles import Role, role_of
 from envlock.project.tasks import check_tasks
 
@@ -53,7 +52,8 @@ def table_keys(path: Path, document: dict[str, Any]) -> tuple[str, ...]:
     raise EnvlockError(f"{path} has no [tool.envlock] table", "run `envlock init`")
 
 
-def parse_project(path: Path, text: str) -> Project:
+def parse_project(path: Path, text: str, to_build: bool = False) -> Project:
+    """`to_build` asks for the project's own wheels even where the lock has so far done without them."""
     document = parse_toml(text, str(path))
     document.pop("$schema", None)
     keys = table_keys(path, document)
@@ -70,14 +70,18 @@ def parse_project(path: Path, text: str) -> Project:
         features = Features(manifest, pyproject)
         cells = matrix.expand(manifest.matrix) if manifest.matrix else []
         builds = BuildMatrix(manifest, cells) if manifest.steps else None
-        definitions = user_environments(manifest, cells, features)
+        is_pixis = path.name == "pixi.toml" or "pixi" in keys
+        projects = _project_outputs(path.parent, manifest, workspace, is_pixis, to_build)
+        users = user_environments(manifest, cells, features)
+        definitions = list(users)
         if builds:
             definitions += step_environments(manifest, workspace, builds, features)
-        elif own_name := _buildable_project(path, keys, pyproject):
-            definitions += wheel_environments(definitions, own_name)
+        for name, output in projects.items():
+            definitions += project_environments(manifest, name, output, users)
 
         renames = pixi_renames(manifest, workspace, path.parent) | manifest.pypi_names
-        composed = [compose(with_output_needs(manifest, each), workspace, cutoff, renames) for each in definitions]
+        definitions = [with_output_needs(manifest, projects, each) for each in definitions]
+        composed = [compose(each, workspace, cutoff, renames) for each in definitions]
         environments, tooling = _by_role(composed)
         project = Project(
             path=path,
@@ -88,9 +92,11 @@ def parse_project(path: Path, text: str) -> Project:
             secret_urls=[each for each in _strings(document) if channel_without_secrets(each) != each],
             tooling=tooling,
             builds=builds,
+            projects=projects,
             sources=source_requests(manifest, workspace),
-            is_pixis=path.name == "pixi.toml" or "pixi" in keys,
+            is_pixis=is_pixis,
         )
+        check_build_uses(project)
         check_tasks(project.tasks())
     return project
 
@@ -119,14 +125,29 @@ def _by_role(composed: list[Environment]) -> tuple[dict[str, Environment], dict[
     return environments, tooling
 
 
-def _buildable_project(path: Path, keys: tuple[str, ...], pyproject: Pyproject) -> str | None:
-    """The name of a project with a [build-system]. A manifest of pixi's has asked for no wheels."""
-    beside = path.with_name("pyproject.toml")
-    if path.name == "envlock.toml" and inputs.is_file(beside):
-        pyproject = convert(parse_toml(read_text(beside), str(beside)), Pyproject, str(beside))
-    if not pyproject.build_system or "pixi" in keys:
-        return None
-    return project_name(pyproject.project.name if pyproject.project else OWN_PROJECT)
+def _project_outputs(
+    root: Path, manifest: schema.Manifest, workspace: schema.Workspace, is_pixis: bool, to_build: bool
+) -> dict[str, ProjectOutput]:
+    projects = {}
+    for name, table in manifest.outputs.items():
+        if table.project is not None:
+            with located(f"outputs.{name}"):
+                projects[name] = declared_project(table, manifest, root)
+    implied = implied_project(root, manifest)
+    if implied and (to_build or _locks_own_wheels(root / workspace.lockfile, manifest, implied, is_pixis)):
+        name = workspace.name or root.name
+        projects[f"{name}-wheel" if name in manifest.outputs else name] = implied
+    return projects
+
+
+def _locks_own_wheels(lock: Path, manifest: schema.Manifest, implied: ProjectOutput, is_pixis: bool) -> bool:
+    """A manifest of pixi's has asked for no wheels, nor has a lock without them gone stale. There `build` adds them."""
+    if implied.has_build_system and not (is_pixis or manifest.steps):
+        return True
+    try:
+        return f'[environments."{Role.WHEEL}:'.encode() in inputs.read(lock)
+    except OSError:
+        return not is_pixis
 
 
 def _strings(value: object) -> Iterator[str]:

@@ -22,7 +22,7 @@ class _Axis(msgspec.Struct, frozen=True):
 
 
 _AXES = {
-    "python": _Axis("py", r"\d\.\d{1,2}(\.\d{1,2})?", "3.12"),
+    "python": _Axis("py", r"\d\.\d{1,2}(\.\d{1,2})?t?", "3.12"),
     "cuda": _Axis("cu", r"(9|[1-9]\d)(\.\d{1,2})?", "12.4"),
     "cudnn": _Axis("cudnn", r"\d{1,2}(\.\d{1,3}){0,3}", "9"),
     "rocm": _Axis("rocm", r"\d{1,2}(\.\d{1,2}){0,2}", "6.0.2"),
@@ -66,8 +66,17 @@ def cell_name(axes: Mapping[str, str], with_cudnn: bool) -> str:
     return "-".join(part(axis, axes[axis]) for axis in shown)
 
 
+def python_spec(version: str) -> str:
+    """A version that ends in t is free-threaded."""
+    if version.endswith("t"):
+        return f"python {version.removesuffix('t')}.* *_cp3*t"
+    return f"python {version}.*"
+
+
 def stack_of(axes: Mapping[str, str]) -> Stack:
-    requires = [f"{name} {axes[name]}.*" for name in ("python", "cudnn") if name in axes]
+    requires = [python_spec(axes["python"])] if "python" in axes else []
+    if "cudnn" in axes:
+        requires.append(f"cudnn {axes['cudnn']}.*")
     if cuda := axes.get("cuda"):
         toolkit = f"cudatoolkit {cuda}.*"
         version = f"cuda-version {cuda}.*"
@@ -132,6 +141,8 @@ def _check_values(axis: str, values: list[str] | None) -> None:
 def _is_version(axis: str, value: str) -> bool:
     if not re.fullmatch(_AXES[axis].form, value):
         return False
+    if value.endswith("t"):
+        return version_key(value) >= (3, 13)
     if axis == "cuda":
         newest_meant = (*version_key(value), 99)  # A bare major version stands for any of its minor ones.
         return newest_meant >= version_key(CUDA[0].version)

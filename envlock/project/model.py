@@ -6,14 +6,18 @@ import msgspec
 
 from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.base.schema import Table
+from envlock.base.versions import version_key
 from envlock.project.builds.matrix import BuildMatrix
+from envlock.project.builds.projects import ProjectOutput
 from envlock.project.builds.source_pins import Content, SourcePin
+from envlock.project.manifest.build_schema import OutputTable
 from envlock.project.manifest.schema import Activation, ChannelPriority, Manifest, SolveStrategy, Workspace
 from envlock.project.requirements.pypi import PypiRules
 from envlock.project.roles import Role, role_of
 from envlock.project.tasks import Task
 
 _USUAL_RULES = PypiRules()
+_TOOLS_GLIBC = "2.17"
 
 
 class Request(Table, frozen=True):
@@ -33,11 +37,20 @@ class Request(Table, frozen=True):
     pypi: tuple[str, ...] = ()
     pypi_rules: PypiRules = _USUAL_RULES
     beside: str | None = None  # The cell whose pins it follows.
+    under_test: str = ""  # A project that is installed from its built wheel, and so has no build of its own here.
     # These are set for the environment that builds a source package.
     backend: tuple[str, ...] = ()  # Its name, then its own paths.
     backend_asked: tuple[str, ...] = ()
     built_from: tuple[str, ...] = ()
     crates: Content = ""  # The content of a tree with the crates of its Cargo.lock.
+
+    @property
+    def solved_system(self) -> dict[str, str]:
+        """A build's tools run on the builder, so a target that is older than any of them does not hold them back."""
+        is_for_builds = "bash" in self.optional
+        if is_for_builds and version_key(self.system.get("glibc", _TOOLS_GLIBC)) < version_key(_TOOLS_GLIBC):
+            return self.system | {"glibc": _TOOLS_GLIBC}
+        return self.system
 
 
 class LockTarget(msgspec.Struct, frozen=True, order=True):
@@ -79,6 +92,7 @@ class Project(msgspec.Struct, frozen=True):
     secret_urls: list[str]
     tooling: dict[str, Environment]  # Those that builds need.
     builds: BuildMatrix | None
+    projects: dict[str, ProjectOutput]  # The outputs that a backend builds.
     sources: dict[str, SourcePin]
     is_pixis: bool
 
@@ -93,6 +107,10 @@ class Project(msgspec.Struct, frozen=True):
     @property
     def lock_path(self) -> Path:
         return self.root / self.workspace.lockfile
+
+    @property
+    def outputs(self) -> dict[str, OutputTable]:
+        return self.manifest.outputs | {name: project.table for name, project in self.projects.items()}
 
     def requests(self) -> dict[LockTarget, Request]:
         return {

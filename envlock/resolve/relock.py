@@ -16,6 +16,7 @@ from envlock.resolve.align_versions import align_versions
 from envlock.resolve.compiler_cache import compiler_caches
 from envlock.resolve.conflict import Conflict
 from envlock.resolve.conflict_report import Impossible
+from envlock.resolve.cross_environments import cross_environments
 from envlock.resolve.old_pins import over
 from envlock.resolve.resolver import Resolver
 from envlock.resolve.solve_groups import Group, solve_group, solve_groups
@@ -36,7 +37,9 @@ def relock(resolver: Resolver, requests: Requests, old: Lock, changed: Collectio
         solved = _solve_stale(resolver, requests, lock, stale, changed)
         unsettled = _merge(lock, solved)
         lock.targets = lock.only(requests).targets
+        unsettled |= _merge(lock, cross_environments(resolver, lock, solved.keys()))
         unsettled |= _merge(lock, compiler_caches(resolver, lock))
+        lock.targets = lock.only(requests).targets
         # What was asked to move has moved. Further passes only repair.
         resolver.update = ()
         changed = ()
@@ -72,17 +75,20 @@ def _solve_stale(
     groups = [group for group in solve_groups(requests) if not leaders.isdisjoint(group)]
     solved = _for_each(partial(solve_group, resolver, old=lock, changed=changed), groups)
     solved |= _aligned(resolver, requests, lock, solved)
-    solved |= _for_each(partial(_follow, resolver, known=lock.targets | solved), _singly(followers, requests))
+    tests = [target for target in followers if target.role is Role.TEST]  # These follow the others.
+    for wave in (followers.keys() - tests, tests):
+        solved |= _for_each(partial(_follow, resolver, known=lock.targets | solved), _singly(sorted(wave), requests))
     return _for_each(partial(_with_builds, resolver, solved=solved, old=lock), _singly(solved, requests))
 
 
 def _stale_followers(requests: Requests, stale: set[LockTarget]) -> Requests:
-    """A follower is locked beside a cell, and goes stale with it."""
-    return {
-        target: request
-        for target, request in requests.items()
-        if request.beside and (target in stale or _leader(target, request) in stale)
-    }
+    """A follower is locked beside a cell or another follower, and goes stale with it."""
+
+    def is_stale(target: LockTarget) -> bool:
+        request = requests.get(target)
+        return target in stale or bool(request and request.beside and is_stale(_leader(target, request)))
+
+    return {target: request for target, request in requests.items() if request.beside and is_stale(target)}
 
 
 def _leader(follower: LockTarget, request: Request) -> LockTarget:
@@ -113,8 +119,10 @@ def _unpinned(pins: Pins, previous: Pins | None) -> set[str]:
 def _follow(resolver: Resolver, group: Group, known: Solved) -> Solved:
     """Start from the cell's pins, and from the follower's own only for what the cell lacks."""
     [(target, request)] = group.items()
-    previous = over(known[_leader(target, request)], known.get(target))
-    return {target: resolver.pins(target, request, previous, reuse=False)}
+    leader = known[_leader(target, request)]
+    under_test = next((file for file in leader.pypi if file.name == request.under_test), None)
+    previous = over(leader, known.get(target))
+    return {target: resolver.pins(target, request, previous, reuse=False, described=under_test)}
 
 
 def _with_builds(resolver: Resolver, group: Group, solved: Solved, old: Lock) -> Solved:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -23,18 +23,10 @@ from envlock.resolve.conda.pins import solve_near, update_bounds
 from envlock.resolve.conda.solver import CondaSolver, NoSolution
 from envlock.resolve.conflict import Conflict
 from envlock.resolve.old_pins import OldPins, over
+from envlock.resolve.source_packages import Sources
 
 if TYPE_CHECKING:
-    from envlock.index.pypi_metadata import Metadata
     from envlock.resolve.pypi.catalog import PypiCatalog
-
-
-class Sources(Protocol):
-    """What only a build can tell. The build layer supplies it."""
-
-    def metadata(self, file: PypiFile, target: LockTarget, cell: Pins) -> "Metadata": ...
-
-    def build_targets(self, file: PypiFile, target: LockTarget, cell: Pins, old: Lock) -> Lock: ...
 
 
 class Resolver:
@@ -58,8 +50,18 @@ class Resolver:
         if "catalog" in vars(self):
             self.catalog.close()
 
-    def pins(self, target: LockTarget, request: Request, previous: Sequence[Pins], reuse: bool = True) -> Pins:
-        """With `reuse`, old pins that answer the request are taken without asking any channel."""
+    def pins(
+        self,
+        target: LockTarget,
+        request: Request,
+        previous: Sequence[Pins],
+        reuse: bool = True,
+        described: PypiFile | None = None,
+    ) -> Pins:
+        """With `reuse`, old pins that answer the request are taken without asking any channel.
+
+        `described` is a source package whose metadata is known already.
+        """
         old = OldPins(request, previous, self.update)
         answer = old.as_answer() if reuse else None
         if answer:
@@ -69,24 +71,18 @@ class Resolver:
         conda = _solve_conda(solver, refreshed, old.updated)
         if not request.pypi:
             return Pins(request, conda)
-        return self._with_pypi(target, solver, conda, Pins(request, refreshed, old.pypi))
-
-    def _with_pypi(self, target: LockTarget, solver: CondaSolver, conda: tuple[CondaFile, ...], kept: Pins) -> Pins:
         from envlock.resolve.pypi.pins import PypiSolver  # It brings in resolvelib and `packaging`.
 
-        def describe(file: PypiFile, cell: Pins) -> "Metadata":
-            return self._make_sources(self).metadata(file, target, cell)
-
-        return PypiSolver(self.catalog, solver, kept, describe).solve(conda)
+        kept = Pins(request, refreshed, old.pypi)
+        return PypiSolver(self.catalog, solver, kept, target, lambda: self._make_sources(self), described).solve(conda)
 
     def with_builds(self, target: LockTarget, pins: Pins, old: Lock) -> Lock:
         """The lock target, and the environments that build its source packages."""
         _warn_of_cpu_builds(pins)
         _warn_of_empty_extras(pins)
         lock = Lock({target: pins})
-        for file in pins.pypi:
-            if file.is_source:
-                lock.targets |= self._make_sources(self).build_targets(file, target, pins, old).targets
+        for file in pins.to_build():
+            lock.targets |= self._make_sources(self).build_targets(file, target, pins, old).targets
         return lock
 
     def build_lock(self, target: LockTarget, request: Request, cell: Pins, old: Lock) -> Lock:

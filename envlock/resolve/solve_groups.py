@@ -10,6 +10,7 @@ from envlock.base.versions import version_key
 from envlock.lockfile.model import Lock, Pins
 from envlock.lockfile.soundness import trimmed
 from envlock.project.model import LockTarget, Request
+from envlock.project.requirements.build_options import BuildOptions
 from envlock.project.requirements.pypi import DEFAULT_INDEX, PypiRules
 from envlock.resolve.resolver import Resolver
 
@@ -61,13 +62,16 @@ def _united(requests: Sequence[Request]) -> Request:
 
 def _united_rules(rules: list[PypiRules]) -> PypiRules:
     index_of: dict[str, str] = {}
+    builds: dict[str, BuildOptions] = {}
     for each in rules:
         index_of |= each.index_of
+        builds |= each.builds
     return msgspec.structs.replace(
         rules[0],
         indexes=_united_indexes([each.indexes for each in rules]),
         find_links=_joined(each.find_links for each in rules),
         index_of=index_of,
+        builds=builds,
     )
 
 

@@ -23,7 +23,7 @@ _LIBC = (
     "libcrypt.so.1",
     "libnss_files.so.*",
 )
-# manylinux wheels expect these from the system, so the environment's own stand in.
+# manylinux wheels expect these from the system, so the environment's own stand in, or else the host's.
 _MANYLINUX = ("libstdc++.so.6", "libgcc_s.so.1", "libatomic.so.1", "libz.so.1", "libexpat.so.1")
 _ISOLATION = ["--unshare-all", "--unshare-user", "--die-with-parent", "--cap-drop", "ALL"]
 _IDENTITY = ["--uid", "1000", "--gid", "1000", "--hostname", "envlock"]
@@ -64,7 +64,7 @@ class Bubblewrap:
         words = [self._program, *_ISOLATION, *_IDENTITY, *_FRESH_FOLDERS]
         words += _system_mounts(jail)
         if not jail.host:
-            words += _stand_ins_for_host(jail.tools)
+            words += _stand_ins_for_host(jail)
         if jail.gpu:
             words += _gpu_mounts(jail)
         words += _own_mounts(jail)
@@ -80,13 +80,18 @@ def _system_mounts(jail: Jail) -> list[str]:
     return words
 
 
-def _stand_ins_for_host(tools: str) -> list[str]:
+def _stand_ins_for_host(jail: Jail) -> list[str]:
     """Links into the environment, where scripts and wheels look for the system's programs and libraries."""
+    tools, prefix = jail.tools, os.path.dirname(jail.tools)
     words = ["--symlink", tools, "/usr/bin"]
     for name in ("sh", "bash"):
         words += ["--symlink", f"{tools}/bash", f"/bin/{name}"]
     for name in _MANYLINUX:
-        words += ["--symlink", f"{os.path.dirname(tools)}/lib/{name}", str(_libc_folder() / name)]
+        system = str(_libc_folder() / name)
+        if os.path.exists(f"{jail.readable.get(prefix)}/lib/{name}"):
+            words += ["--symlink", f"{prefix}/lib/{name}", system]
+        else:
+            words += ["--ro-bind-try", system, system]
     return words
 
 

@@ -12,19 +12,15 @@ from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.context import Context
 from envlock.fetch.trees import obtain_content
-from envlock.inputs.git import history_says
 from envlock.lockfile.model import PypiFile
 from envlock.net.urls import is_folder, location_url
 from envlock.sources.git_commands import get_commit, git
 from envlock.sources.git_history import make_repository, store_history
 from envlock.sources.git_lfs import holds_pointers, pointers_in, replace_pointers
 from envlock.store.contents import add_tree, copy_content, files_of, tree_name, write_folder
-from envlock.store.memos import asked
-from envlock.store.store import Store
 
 MAX_SUBMODULE_DEPTH = 16
 _SUBMODULE_MODE = "160000"
-_UNTAGGED_VERSION = "0.1.dev0"
 
 # Another address for a submodule's path, or "" to leave it empty. With None, all are left empty.
 Submodules = dict[str, str] | None
@@ -138,21 +134,6 @@ def _is_not_gits_own(path: str) -> bool:
     return path.rpartition("/")[2] != ".git"
 
 
-def described_version(store: Store, folder: Path, commit: str = "HEAD") -> str:
-    """The version that a backend would work out from tags, had it the history."""
-    described = asked(store, history_says, str(folder), "describe", "--tags", "--long", "--match=*[0-9]*", commit)
-    if described is None:
-        return _UNTAGGED_VERSION
-    tag, distance, short_commit = described.rsplit("-", 2)
-    released = re.search(r"\d+(\.\d+)*((a|b|rc)\d+)?", tag)
-    if not released:
-        return _UNTAGGED_VERSION
-    if distance == "0":
-        return released[0]
-    following = re.sub(r"\d+$", lambda last: str(int(last[0]) + 1), released[0])
-    return f"{following}.dev{distance}+{short_commit.strip()[:8]}"
-
-
 class Checkout(msgspec.Struct, frozen=True):
     url: str
     commit: str
@@ -227,11 +208,6 @@ class Checkout(msgspec.Struct, frozen=True):
         copy_content(context.store, self.content, target)
         if self.history:
             make_repository(context.store, self.history, self.commit, target)
-
-    def version(self, context: Context) -> str:
-        with context.store.scratch() as folder:
-            commit = get_commit(context, folder, self.url, self.commit, history=True)
-            return described_version(context.store, folder, commit)
 
 
 def dependency_checkout(file: PypiFile, root: Path) -> Checkout:

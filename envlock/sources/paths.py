@@ -40,11 +40,7 @@ class ProjectPath(msgspec.Struct, frozen=True, dict=True):
             found = asked(context.store, folders.entries, self.path, self.root)
         else:
             found = asked(context.store, folders.single_entry, self.path)
-        for name, _, _ in found:
-            if not name.isascii() and not name.isprintable():
-                path = f"{self.path}/{name}"
-                raise EnvlockError(f"{path!r} is not a UTF-8 name", "rename it, or list it in .gitignore")
-        return without_keys(self.path, found)
+        return checked_entries(self.path, found)
 
     def identity(self, context: Context) -> str:
         return content_of(self.entries(context))
@@ -58,6 +54,14 @@ class ProjectPath(msgspec.Struct, frozen=True, dict=True):
     def copy_to(self, context: Context, target: Path) -> None:
         folder = self.path if inputs.is_folder(self.path) else os.path.dirname(self.path)
         copy_unchanged(folder, self.entries(context), target)
+
+
+def checked_entries(folder: str, found: list[tuple[str, str, bytes]]) -> list[Entry]:
+    for name, _, _ in found:
+        if not name.isascii() and not name.isprintable():
+            path = f"{folder}/{name}"
+            raise EnvlockError(f"{path!r} is not a UTF-8 name", "rename it, or list it in .gitignore")
+    return without_keys(folder, found)
 
 
 def without_keys(folder: str, found: Iterable[tuple[str, str, bytes]]) -> list[Entry]:

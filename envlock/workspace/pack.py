@@ -56,7 +56,11 @@ def _selection(project: Project, request: PackRequest) -> tuple[list[LockTarget]
     platforms = _platforms(project, request.platforms)
     names = {select_name(project, name) for name in request.environments} or set(project.environments)
     with_sources = not request.environments if request.sources is None else request.sources
-    if any(project.environments[name].outputs for name in names):
+    chosen = [project.environments[name] for name in names]
+    options = [
+        each for one in chosen for request in one.requests.values() for each in request.pypi_rules.builds.values()
+    ]
+    if any(one.outputs for one in chosen) or any(each.sources for each in options):
         with_sources = True
     targets = []
     for target in project.requests():

@@ -10,9 +10,9 @@ from envlock.base import host, report
 from envlock.base.errors import EnvlockError, did_you_mean, some
 from envlock.base.settings import CacheTable
 from envlock.base.trust import Untrusted
+from envlock.build.one_wheel import as_last_built
 from envlock.build.outcomes import Outcomes
 from envlock.build.plan import Plan
-from envlock.build.python.backend_steps import build_environment
 from envlock.build.sharing import Reason, reasons_to_withhold, with_builds
 from envlock.build.steps.step import Step
 from envlock.cache.backends import open_backend, push_to
@@ -58,8 +58,8 @@ def shareable_sources(workspace: Workspace, also: Collection[str]) -> list[str]:
 def add_results(workspace: Workspace, upload: Upload, lock: Lock, key: Path | None, also: Collection[str]) -> None:
     """Only what this store has. A result from elsewhere keeps its own signature."""
     context = workspace.context
-    steps, private = _steps_here(workspace, lock)
     outcomes = Outcomes(context)
+    steps, private = _steps_here(workspace, lock, outcomes)
     outcomes.look_up(with_builds(steps), however_confined=True)
     results = outcomes.results()
     key = key or context.signing_key
@@ -73,26 +73,27 @@ def add_results(workspace: Workspace, upload: Upload, lock: Lock, key: Path | No
         if standing:
             withheld.setdefault(standing[0], []).append(str(step))
             continue
-        upload.trees.add(result.content)
-        upload.results.append(signer.signed(result) if signer and not result.signer else result)
+        for each in (result, *step.companions(context)):
+            upload.trees.add(each.content)
+            upload.results.append(signer.signed(each) if signer and not each.signer else each)
     for reason, names in withheld.items():
         advice = _ADVICE.get(reason, f"--also {reason} takes them")
         report.note(f"left out: {some(names, 4)}; {advice}")
 
 
-def _steps_here(workspace: Workspace, lock: Lock) -> tuple[list[Step], set[Step]]:
+def _steps_here(workspace: Workspace, lock: Lock, outcomes: Outcomes) -> tuple[list[Step], set[Step]]:
     """All that this platform can have run, and the private ones among them."""
     context, project = workspace.context, workspace.project
     here = [target for target, pins in lock.targets.items() if pins.request.subdir == host.subdir()]
+    plan = Plan(context, project, workspace.read_lock())
     steps: list[Step] = []
     for target in here:
         if target.role is Role.USER:
-            steps += build_environment(context, lock, target, project.root).builds.values()
+            steps += plan.scope.environment(target).builds.values()
     if not any(target.environment in project.tooling for target in here):
         return steps, set()
-    plan = Plan(context, project, workspace.read_lock())
     steps += plan.steps()
-    for output in plan.outputs():
+    for output in as_last_built(context.store, outcomes, plan.outputs()):
         steps += [output.packing, *output.checks]
     return steps, plan.private_steps()
 

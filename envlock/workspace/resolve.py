@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING
 
 from envlock import inputs
 from envlock.context import Context
 from envlock.lockfile.merge import both_sides
 from envlock.lockfile.model import Lock
+from envlock.project.builds.source_pins import SourcePin
 from envlock.project.model import LockTarget, Project
 from envlock.resolve.conflict_report import Impossible
 from envlock.resolve.relock import relock
@@ -17,16 +19,19 @@ if TYPE_CHECKING:
     from envlock.build.python.source_locks import SourceLocks
 
 
-def _source_locks(resolver: Resolver) -> "SourceLocks":
+def _source_locks(project: Project, sources: dict[str, SourcePin], resolver: Resolver) -> "SourceLocks":
     from envlock.build.python.source_locks import SourceLocks  # Most locks hold no source package.
 
-    return SourceLocks(resolver)
+    return SourceLocks(resolver, project, sources)
 
 
-def resolver_for(context: Context, project: Project, update: Collection[str] = ()) -> closing[Resolver]:
+def resolver_for(
+    context: Context, project: Project, update: Collection[str] = (), sources: dict[str, SourcePin] | None = None
+) -> closing[Resolver]:
+    """`sources` are the pins of the manifest's [sources], which a backend may need."""
     for url in project.secret_urls:
         context.client.credentials.learn_in(url)
-    return closing(Resolver(context, project.root, _source_locks, update))
+    return closing(Resolver(context, project.root, partial(_source_locks, project, sources or {}), update))
 
 
 def changed_projects(context: Context, project: Project, lock: Lock, entering: bool = False) -> dict[LockTarget, str]:
@@ -35,8 +40,8 @@ def changed_projects(context: Context, project: Project, lock: Lock, entering: b
         return {}
     requests = project.requests()
     reasons = {}
-    with resolver_for(context, project) as resolver:
-        sources = _source_locks(resolver)
+    with resolver_for(context, project, sources=lock.sources) as resolver:
+        sources = _source_locks(project, lock.sources, resolver)
         for target, pins in lock.targets.items():
             projects = [file for file in pins.pypi if file.is_local]
             if not projects or target not in requests:
@@ -55,16 +60,17 @@ def resolve(context: Context, project: Project, old: Lock, update: Collection[st
         old = Lock()
     names = {name.lower() for name in update or ()}
     packages = names - ({name.lower() for name in project.sources} - old.names())
-    with resolver_for(context, project, packages) as resolver:
+    sources = {}
+    if project.sources:
+        from envlock.sources.declared import pin_sources  # For git and downloads.
+
+        sources = pin_sources(context, project, old, names)
+    with resolver_for(context, project, packages, sources) as resolver:
         try:
-            lock = relock(resolver, project.requests(), old, changed_projects(context, project, old))
+            changed = changed_projects(context, project, Lock(old.targets, sources))
+            return Lock(relock(resolver, project.requests(), old, changed).targets, sources)
         except Impossible as impossible:
             raise impossible.explained(project) from None
-    if not project.sources:
-        return Lock(lock.targets)
-    from envlock.sources.declared import pin_sources  # For git and downloads.
-
-    return Lock(lock.targets, pin_sources(context, project, old, names))
 
 
 def starting_lock(context: Context, project: Project, conflicted_text: str | None) -> Lock:

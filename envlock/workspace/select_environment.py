@@ -60,7 +60,8 @@ def select_name(project: Project, asked: str | None) -> str:
 
     def merit(cell: Environment) -> tuple[object, ...]:
         versions = (version_key(cell.axes.get(axis, "")) for axis in ("python", "cuda", "cudnn", "rocm"))
-        return bool(platform_here(project, cell.name)), not gpu_obstacle(cell), *versions
+        has_gil = not cell.axes.get("python", "").endswith("t")
+        return bool(platform_here(project, cell.name)), not gpu_obstacle(cell), has_gil, *versions
 
     return max(cells, key=merit).name
 

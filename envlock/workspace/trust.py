@@ -6,10 +6,11 @@ from pathlib import Path
 
 from envlock import inputs
 from envlock.base.trust import Ask, ProjectTrust
-from envlock.build.plan import toolchain_path
+from envlock.build.plans.of_steps import toolchain_path
 from envlock.cache import backends
 from envlock.context import Context
 from envlock.inputs.discovery import MANIFEST_NAMES, find_manifest
+from envlock.inputs.view import top_of
 from envlock.net import credentials
 from envlock.project.model import Project
 from envlock.project.requirements.pypi_parsing import direct, requirement
@@ -49,7 +50,7 @@ def _shown_paths(project: Project) -> Iterator[str | Path]:
         yield from (project.root / (patch if isinstance(patch, str) else patch.file) for patch in table.patches)
         yield from local_files(project, name)
     for output in manifest.outputs.values():
-        yield from (project.root / path for path in output.license_files)
+        yield from (project.root / path for path in (*output.license_files, output.readme) if path)
     folders = (toolchain_path(project, toolchain.path) for toolchain in manifest.toolchains.values())
     yield from filter(inputs.is_folder, folders)
     texts: set[str] = set()
@@ -58,4 +59,7 @@ def _shown_paths(project: Project) -> Iterator[str | Path]:
     for text in texts:
         url = requirement(text).url
         if url and direct(url).kind in ("path", "editable"):
-            yield own_path(project, direct(url).location).path
+            path = own_path(project, direct(url).location).path
+            yield path
+            if inputs.is_folder(path):  # A build sees the repository around it.
+                yield top_of(inputs.real_path(path), str(project.root))[0]

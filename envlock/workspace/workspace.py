@@ -19,7 +19,7 @@ from envlock.lockfile.model import Lock, Pins
 from envlock.lockfile.read import parse_lock
 from envlock.lockfile.write import lock_text
 from envlock.project.builds.source_pins import SourcePin
-from envlock.project.load import load_project
+from envlock.project.load import load_project, parse_project
 from envlock.project.manifest.other_tools import check_other_tools_tables
 from envlock.project.manifest.validation import check_specs, located
 from envlock.project.model import LockTarget, Project, Request
@@ -75,6 +75,16 @@ class Workspace:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         self.context.__exit__(kind, error, trace)
+
+    def include_own_wheels(self, mode: Mode) -> None:
+        """For a project whose lock has so far done without the environments that build them."""
+        if self.project.projects:
+            return
+        project = parse_project(self.project.path, self.project.text, to_build=True)
+        if project.projects and mode == "update":
+            self.project = project
+        elif project.projects and not self.project.manifest.steps:
+            raise EnvlockError("the lock has no way to build the project's wheels", "run a plain `envlock build` once")
 
     def reload_lock(self) -> None:
         self.lock_text = self._lock = None

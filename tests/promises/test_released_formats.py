@@ -7,11 +7,12 @@ import pytest
 from msgspec.structs import replace
 
 from envlock.base.files import remove
-from envlock.build.python.backend_steps import backend_step
 from envlock.build.python.hook_request import Hook
+from envlock.build.scope import BuildScope
 from envlock.build.steps.step import BuildEnvironment, step_key
 from envlock.context import Context
-from envlock.lockfile.model import CondaFile, Pins, PypiFile
+from envlock.lockfile.model import CondaFile, Lock, Pins, PypiFile
+from envlock.project.load import parse_project
 from envlock.project.model import Request
 from tests.support.builds import built, delivered
 from tests.support.project import REPOSITORY, Project
@@ -71,5 +72,8 @@ def test_a_source_package_has_the_key_that_version_1_caches_hold(host, monkeypat
     sdist = PypiFile("app", "1.0", "index", "pypi", "app-1.0.tar.gz", sha256="b" * 64)
     with Context() as context:
         environment = BuildEnvironment(Pins(request, (python,)), "/")
-        step = backend_step(context, sdist, environment, Hook.BUILD, "-static-libstdc++")
+        project = parse_project(tmp_path / "envlock.toml", "[workspace]\nchannels = []\nplatforms = ['linux-64']")
+        step = replace(
+            BuildScope(context, project, Lock()).backend_step(sdist, environment, Hook.BUILD), system_cxx=True
+        )
         assert step_key(step.inputs(context, {})) == SOURCE_PACKAGE_KEYS[host]

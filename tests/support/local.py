@@ -10,13 +10,18 @@ MINOR = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 # It runs the project's `make.py`, which can set `version` and `needs`, fill `files`, and write products.
 BACKEND = """
-import os, tomllib, zipfile
+import os, subprocess, tomllib, zipfile
+
+def described():
+    tag = subprocess.run(["git", "describe", "--tags", "--abbrev=0"], capture_output=True, text=True).stdout
+    return tag.strip().removeprefix("v") or "0"
 
 def build_wheel(folder, config_settings=None, metadata_directory=None, editable=False):
     project = tomllib.load(open("pyproject.toml", "rb"))["project"]
     name = project["name"]
-    version = project.get("version") or os.environ.get("SETUPTOOLS_SCM_PRETEND_VERSION", "0")
+    version = project.get("version") or (described() if os.path.exists("from-git") else "0")
     facts = {"version": version, "needs": project.get("dependencies", []), "files": {}}
+    facts["settings"] = config_settings
     exec(open("make.py").read(), facts)
     info = f"{name}-{facts['version']}.dist-info"
     files = facts["files"] | ({f"{name}.pth": os.getcwd()} if editable else {})
@@ -29,7 +34,7 @@ def build_wheel(folder, config_settings=None, metadata_directory=None, editable=
     return "made.whl"
 
 def build_editable(folder, config_settings=None, metadata_directory=None):
-    return build_wheel(folder, editable=True)
+    return build_wheel(folder, config_settings, editable=True)
 """
 
 
@@ -47,6 +52,8 @@ def local_project(project, name, make="", dynamic=(), **files):
     text = "[build-system]\nrequires = ['backend', 'scm']\nbuild-backend = 'backend'\n[project]\n"
     project.file(f"{name}/pyproject.toml", text + "".join(f"{key} = {json.dumps(v)}\n" for key, v in table.items()))
     project.file(f"{name}/make.py", make)
+    if "version" in dynamic and "version" not in make:
+        project.file(f"{name}/from-git", "")
     for path, content in files.items():
         project.file(f"{name}/{path}", content)
 

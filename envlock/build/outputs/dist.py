@@ -1,7 +1,7 @@
 """`dist/`. A ledger there says which files envlock wrote, and it replaces or removes no other."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -38,24 +38,27 @@ class Delivered(msgspec.Struct, omit_defaults=True):
     mark: tuple[int, int, int]  # Size and times, to see without hashing that nobody changed it.
     record: msgspec.Raw = msgspec.Raw(b"null")
     replaces: str = ""  # The content that a build which was killed may have left there.
+    address: str = ""  # That of the packing, with its cell and platform.
 
 
 Ledger = dict[str, Delivered]
+Stays = Callable[[Delivered], bool]  # Whether a file of an earlier build is kept.
 
 
 class Wanted(msgspec.Struct):
     output: str
+    address: str
     folder: Path
     entry: Entry
 
 
-def deliver(store: Store, dist: Path, packed: list[tuple[PackStep, StepResult]], others: Collection[str]) -> Ledger:
-    """Gives each delivered file by its path in `dist`. Of what was delivered before, only the `others` outputs stay."""
+def deliver(store: Store, dist: Path, packed: list[tuple[PackStep, StepResult]], stays: Stays) -> Ledger:
+    """Gives each delivered file by its path in `dist`."""
     with store.lock(f"dist/{key_of(bytes(dist))}"):
         old = _read_ledger(dist)
         wanted = _wanted(store, packed)
         fresh = {path: old[path] for path, each in wanted.items() if _is_as_delivered(dist / path, old.get(path), each)}
-        kept = _of_other_outputs(dist, old, others, wanted)
+        kept = _of_other_outputs(dist, old, stays, wanted)
         is_indexed = not wanted or os.path.lexists(dist / "noarch/repodata.json")
         if kept | fresh == old and fresh.keys() == wanted.keys() and is_indexed:
             return fresh
@@ -68,8 +71,8 @@ def deliver(store: Store, dist: Path, packed: list[tuple[PackStep, StepResult]],
         return new
 
 
-def _of_other_outputs(dist: Path, old: Ledger, others: Collection[str], wanted: dict[str, Wanted]) -> Ledger:
-    theirs = {path: each for path, each in old.items() if each.output in others and path not in wanted}
+def _of_other_outputs(dist: Path, old: Ledger, stays: Stays, wanted: dict[str, Wanted]) -> Ledger:
+    theirs = {path: each for path, each in old.items() if stays(each) and path not in wanted}
     return {path: each for path, each in theirs.items() if (dist / path).exists()}
 
 
@@ -106,9 +109,10 @@ def _wanted(store: Store, packed: list[tuple[PackStep, StepResult]]) -> dict[str
         for entry in records.read_listing(store.path(tree_name(result.content))):
             if entry.path in MARKERS or entry.kind == "folder":
                 continue
-            first = wanted.setdefault(entry.path, Wanted(step.name, files_of(store, result.content), entry))
-            # A backend's pure or abi3 wheel has one name in all cells, and the first serves them all.
-            if first.entry.content != entry.content and not step.from_backend:
+            first = wanted.setdefault(
+                entry.path, Wanted(step.name, step.address, files_of(store, result.content), entry)
+            )
+            if first.entry.content != entry.content:
                 raise EnvlockError(
                     f"{first.output} and {step} both give dist/{entry.path}", "give them different names"
                 )
@@ -123,7 +127,7 @@ def _mark(path: Path) -> tuple[int, int, int]:
 
 
 def _is_as_delivered(path: Path, known: Delivered | None, wanted: Wanted) -> bool:
-    if known is None or (known.output, known.content) != (wanted.output, wanted.entry.content.hex()):
+    if known is None or (known.address, known.content) != (wanted.address, wanted.entry.content.hex()):
         return False
     return known.mark == _mark(path) != _NO_MARK
 
@@ -150,7 +154,7 @@ def _planned(dist: Path, path: str, old: Ledger, wanted: Wanted, stale: list[str
     source, record_file = wanted.folder / path, wanted.folder / CONDA_RECORD
     record = record_file.read_bytes() if record_file.exists() else b"null"
     sha256 = hashes_of(source)["sha256"] if source.is_file() else ""
-    return Delivered(wanted.output, content, sha256, _NO_MARK, msgspec.Raw(record), replaces)
+    return Delivered(wanted.output, content, sha256, _NO_MARK, msgspec.Raw(record), replaces, wanted.address)
 
 
 def _replaced_content(dist: Path, path: str, known: Delivered | None, content: str, stale: list[str]) -> str:

@@ -15,7 +15,10 @@ from envlock.base.files import is_within, remove
 from envlock.build.elf import relativise_run_paths
 from envlock.build.python.hook_request import REQUIRES_FILE, Hook, HookRequest
 from envlock.build.steps.sandboxed import Shell, WorkFailed
+from envlock.store.tree_writer import TreeWriter
+from envlock.store.unpack import reading, unpack_tar
 
+_DRIVER = Path(__file__).parent / "scripts/run_hook.py"
 _MESSAGES = ".hook"  # In $TMPDIR: the library's script, and the files that it talks through.
 _MADE = f"{_MESSAGES}/made"  # Backends remove this folder, and rename into it, so it cannot be $OUT's mount.
 
@@ -38,6 +41,8 @@ class HookRunner:
         elif self._call.hook is Hook.METADATA:
             folder = self._made(answer)
             folder.rename(out / folder.name)
+        elif self._call.options.sdist:
+            self._unpack_sdist(self._made(answer), out)
         else:
             self._unpack(self._made(answer), out)
         if installs_to:
@@ -60,20 +65,25 @@ class HookRunner:
             raise WorkFailed(self._work, f"the build backend {call.backend} gave no answer") from None
 
     def _call_hook(self, caller: BuildBackendHookCaller) -> object:
-        out = self._seen(_MADE)
-        match self._call.hook, self._call.editable:
+        call, out = self._call, self._seen(_MADE)
+        settings = dict(call.options.config_settings) or None
+        if call.options.sdist and call.hook is Hook.REQUIRES:
+            return caller.get_requires_for_build_sdist(settings)
+        if call.options.sdist and call.hook is Hook.BUILD:
+            return caller.build_sdist(out, settings)
+        match call.hook, call.editable:
             case Hook.REQUIRES, False:
-                return caller.get_requires_for_build_wheel()
+                return caller.get_requires_for_build_wheel(settings)
             case Hook.REQUIRES, True:
-                return caller.get_requires_for_build_editable()
+                return caller.get_requires_for_build_editable(settings)
             case Hook.METADATA, False:
-                return caller.prepare_metadata_for_build_wheel(out)
+                return caller.prepare_metadata_for_build_wheel(out, settings)
             case Hook.METADATA, True:
-                return caller.prepare_metadata_for_build_editable(out)
+                return caller.prepare_metadata_for_build_editable(out, settings)
             case Hook.BUILD, False:
-                return caller.build_wheel(out)
+                return caller.build_wheel(out, settings)
             case _:
-                return caller.build_editable(out)
+                return caller.build_editable(out, settings)
 
     def _run_in_sandbox(
         self, cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
@@ -85,10 +95,13 @@ class HookRunner:
         shutil.copytree(messages, carried)
         shutil.copyfile(script, carried / "call.py")
         (self._place.temporary.path / _MADE).mkdir()
-        lines = [f"cd {shlex.quote(cwd or '.')}", f'export LDFLAGS="$LDFLAGS "{shlex.quote(self._call.link_flags)}']
+        shutil.copyfile(_DRIVER, carried / _DRIVER.name)
+        lines = [f"cd {shlex.quote(cwd or '.')}"]
+        if self._call.options.assignments:
+            lines.append(f"export {self._call.options.assignments}")
         for name, value in (extra_environ or {}).items():
             lines.append(f"export {name}={shlex.quote(value)}")
-        lines.append(shlex.join(["exec", python, f"{seen}/call.py", hook, seen]))
+        lines.append(shlex.join(["exec", python, f"{seen}/{_DRIVER.name}", hook, seen]))
         if not self._run_script(self._script_start + "\n".join(lines) + "\n"):
             raise WorkFailed(self._work)
         answer = carried / "output.json"
@@ -113,6 +126,13 @@ class HookRunner:
         if path.is_symlink() or not path.exists() or not is_within(path.parent, temporary) or path.name == "..":
             raise WorkFailed(self._work, f"the build backend answered {answer!r}, and made no such file")
         return path
+
+    def _unpack_sdist(self, sdist: Path, out: Path) -> None:
+        """Packing makes it again, with no times or owners in it."""
+        with reading(sdist.name, "the build backend made it"), sdist.open("rb") as stream:
+            writer = TreeWriter(out, sdist.stat().st_size)
+            unpack_tar(stream, writer)
+            writer.finish()
 
     def _unpack(self, wheel: Path, out: Path) -> None:
         if not (wheel.is_file() and zipfile.is_zipfile(wheel)):

@@ -4,6 +4,8 @@ from enum import Enum
 
 import msgspec
 
+from envlock.project.requirements.build_options import NO_OPTIONS, BuildOptions
+
 REQUIRES_FILE = "requires.json"
 
 
@@ -19,4 +21,4 @@ class HookRequest(msgspec.Struct, frozen=True):
     backend: str
     backend_path: tuple[str, ...]
     folder: str  # The project's, from where the step starts.
-    link_flags: str = ""
+    options: BuildOptions = NO_OPTIONS

@@ -24,7 +24,8 @@ class Layout:
         self._folders = parents_of(set(snapshot.files))
         # A new folder at the top is a package if it says so. Any other is the backend's own, such as build/.
         with_python = [*snapshot.files, *(path for path in made if self._is_top_of_new_package(path))]
-        self._packages = {os.path.dirname(path) for path in with_python if path.endswith(".py")} - {""}
+        tops = parents_of({f"{snapshot.inner}/"})  # The project's folder, and those above it.
+        self._packages = {os.path.dirname(path) for path in with_python if path.endswith(".py")} - tops
         self.modules = [path for path in made if self._is_in_use(path) and _is_module(snapshot.copy / path)]
         stems = {_stem(path) for path in self.modules}
         self._stays = {*stems, *(self.top_made(path) for path in made if path not in snapshot.files)}

@@ -2,27 +2,39 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
 from envlock import inputs
 from envlock.base.errors import EnvlockError
-from envlock.base.files import read_text
+from envlock.base.files import read_text, remove
 from envlock.base.schema import convert, parse_toml
 from envlock.context import Context
 from envlock.index.pypi_metadata import Metadata, read_metadata, valid_python_range
-from envlock.inputs.folders import has_file_ending
+from envlock.inputs.folders import endings_among, files_named
 from envlock.lockfile.model import PypiFile
 from envlock.net.urls import without_secrets
+from envlock.project.builds.base_tools import Language
 from envlock.project.manifest.pyproject import BuildSystem, Pyproject, with_marker
-from envlock.project.requirements.pypi import project_name
+from envlock.project.requirements.pypi import project_name, source_in
 from envlock.sources.archives import Sdist
-from envlock.sources.git import Checkout, dependency_checkout, described_version
+from envlock.sources.git import Checkout, dependency_checkout
+from envlock.sources.model import Source
 from envlock.sources.paths import ProjectPath
-from envlock.store.memos import asked
+from envlock.sources.project_view import ProjectView
+from envlock.store.contents import add_tree, files_of, has_content, write_folder
+from envlock.store.memos import asked, remembered
 
-# These decide whether a compiler is locked, and nothing else.
-_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", "CMakeLists.txt", "meson.build")
+# These decide which compilers are locked, and nothing else.
+_C_FILES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".cuh", ".h", ".hpp", ".pyx", ".pxd", "CMakeLists.txt", "meson.build")
+_FORTRAN_FILES = (".f", ".f90", ".F90")
+_C_TOOLS = {"cython", "pybind11", "nanobind", "maturin", "setuptools-rust"}
+_RUST_TOOLS = {"maturin", "setuptools-rust"}
+_BRINGS_CMAKE = {"cmake", "scikit-build-core", "py-build-cmake", "meson-python"}
+_DECLARES_EXTENSION = re.compile(rb"ext[_-]modules|cffi_modules")
+_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "meson.build", "CMakeLists.txt", "Cargo.toml")
+_STABLE_ABI = re.compile(rb"abi3|limited.api|py-api|stable_abi", re.IGNORECASE)
 
 
 def source_of(file: PypiFile, root: Path) -> Sdist | Checkout | ProjectPath:
@@ -34,18 +46,38 @@ def source_of(file: PypiFile, root: Path) -> Sdist | Checkout | ProjectPath:
 
 
 class PythonProject:
-    def __init__(self, context: Context, file: PypiFile, root: Path) -> None:
+    def __init__(self, context: Context, file: PypiFile, root: Path, declared: Callable[[str], Source]) -> None:
+        """`declared` gives one of the manifest's [sources]."""
         self._context, self._root = context, root
         self.file = file
-        self.source = source_of(file, root)
+        in_source = source_in(file.location) if file.is_local else None
+        self.source: Source = declared(in_source[0]) if in_source else source_of(file, root)
+        self.subdirectory = in_source[1] if in_source else file.subdirectory
+        self.is_users_folder = file.is_local and not in_source
+
+    @cached_property
+    def top(self) -> Path:
+        """That of its source."""
+        context, source = self._context, self.source
+        if isinstance(source, Sdist | Checkout | ProjectPath):
+            return source.folder(context)
+        content = remembered(context.store, str, self._stored_copy, source.identity(context))
+        return files_of(context.store, content if has_content(context.store, content) else self._stored_copy(""))
+
+    def _stored_copy(self, identity: str) -> str:
+        """Gives the content. `identity` is for the memo."""
+        with self._context.store.scratch() as copy, inputs.Recording(apart=True):
+            self.source.copy_to(self._context, copy)
+            remove(copy / ".git")
+            return add_tree(self._context.store, self.file.location, lambda writer: write_folder(writer, copy))
 
     @cached_property
     def folder(self) -> Path:
-        folder = self.source.folder(self._context) / self.file.subdirectory
+        folder = self.top / self.subdirectory
         if not inputs.is_folder(folder):
             raise EnvlockError(f"there is no folder {self.file.key} for {self.file.name}", "check its path")
         if not any(inputs.is_file(folder / name) for name in ("pyproject.toml", "setup.py")):
-            raise EnvlockError(f"{self.file.key} has no pyproject.toml or setup.py, so it cannot be {self.file.name}")
+            raise EnvlockError(f"{self.file.key} has no pyproject.toml or setup.py, so it is no Python project")
         return folder
 
     @cached_property
@@ -59,27 +91,52 @@ class PythonProject:
     def build_system(self) -> BuildSystem:
         return self._pyproject.build_system or BuildSystem()
 
-    def _has_file_ending(self, *endings: str) -> bool:
-        root = str(self._root) if self.file.is_local else ""
-        return asked(self._context.store, has_file_ending, str(self.folder), root, endings)
-
     @property
-    def is_native(self) -> bool:
-        """Whether it may need a compiler. A pure backend never does, whatever lies beside it."""
-        pure = self.build_system.build_backend.startswith("flit_core")
-        return not pure and self._has_file_ending(*_COMPILED)
+    def _ignore_root(self) -> str:
+        return str(self._root) if self.is_users_folder else ""
 
-    @property
-    def has_cuda(self) -> bool:
-        return self._has_file_ending(".cu")
+    def _says(self, pattern: re.Pattern[bytes]) -> bool:
+        paths = [self.folder / name for name in _BUILD_FILES]
+        return any(pattern.search(inputs.read(path)) for path in paths if inputs.is_file(path))
 
-    def version_from_tags(self) -> str:
-        """For backends that ask git, which a build cannot: it has the files and not the history."""
-        if not any(re.search("scm|vcs|dynamic.versioning|pdm", text) for text in self.build_system.requires):
-            return ""
-        if isinstance(self.source, Checkout):
-            return self.file.version or self.source.version(self._context)
-        return described_version(self._context.store, self.folder) if self.file.is_local else ""
+    @cached_property
+    def languages(self) -> set[Language]:
+        """Those that it may compile. A pure backend compiles none, whatever lies beside it."""
+        if self.build_system.build_backend.startswith("flit_core"):
+            return set()
+        endings = (*_C_FILES, *_FORTRAN_FILES)
+        found = set(asked(self._context.store, endings_among, str(self.folder), self._ignore_root, endings))
+        tools = set(map(project_name, self.build_system.requires))
+        if not (found.intersection(_C_FILES) or tools & _C_TOOLS or self._says(_DECLARES_EXTENSION)):
+            return set()
+        holds = {
+            Language.C: True,
+            Language.CUDA: ".cu" in found,
+            Language.FORTRAN: not found.isdisjoint(_FORTRAN_FILES),
+            Language.RUST: not tools.isdisjoint(_RUST_TOOLS),
+            Language.CMAKE: "CMakeLists.txt" in found and tools.isdisjoint(_BRINGS_CMAKE),
+        }
+        return {language for language in holds if holds[language]}
+
+    def may_use_stable_abi(self, settings: str) -> bool:
+        """By its build files, or by the text of the manifest's `settings`. A wrong answer costs only time."""
+        return bool(_STABLE_ABI.search(settings.encode())) or self._says(_STABLE_ABI)
+
+    @cached_property
+    def cargo_lock(self) -> Path | None:
+        """Its own, or that of the Cargo workspace around it."""
+        if Language.RUST not in self.languages:
+            return None
+        inner = asked(self._context.store, files_named, str(self.folder), self._ignore_root, "Cargo.lock")
+        if inner:
+            return self.folder / inner[0]
+        top = (
+            Path(ProjectView(self._context, str(self.folder), str(self._root)).top)
+            if self.is_users_folder
+            else self.top
+        )
+        above = [parent / "Cargo.lock" for parent in self.folder.parents if parent.is_relative_to(top)]
+        return next(filter(inputs.is_file, above), None)
 
     def static_metadata(self) -> Metadata | None:
         if isinstance(self.source, Sdist) and (self.folder / "PKG-INFO").is_file():
@@ -88,6 +145,9 @@ class PythonProject:
                 return metadata
         table = self._pyproject.project
         if table is None or {"dependencies", "optional-dependencies", "requires-python"} & set(table.dynamic):
+            return None
+        # Poetry 2 takes them from its own table where [project] has none.
+        if not table.dependencies and "dependencies" in (self._pyproject.tool.get("poetry") or ()):
             return None
         version = table.version or self.file.version
         if not version and not self.file.is_local:

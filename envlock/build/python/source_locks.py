@@ -1,49 +1,69 @@
 """Locking source packages: what building one needs, and what it will depend on."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
+from envlock import inputs
 from envlock.base import host
+from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError
 from envlock.base.settings import Build
 from envlock.build.environments import backend_results
-from envlock.build.python.backend_steps import backend_step, build_environment
 from envlock.build.python.hook_request import REQUIRES_FILE, Hook
 from envlock.build.python.project import PythonProject
+from envlock.build.scope import BuildScope
 from envlock.index.pypi_metadata import Metadata, read_metadata
 from envlock.lockfile.model import Lock, Pins, PypiFile, build_target
 from envlock.lockfile.pypi_graph import version_of
 from envlock.net.urls import local_path
-from envlock.project.builds.base_tools import build_tools, compiler_bounds
+from envlock.project.builds.base_tools import Language, build_tools, compiler_bounds, compiler_spec, for_own_platform
+from envlock.project.builds.source_pins import SourcePin
 from envlock.project.manifest.other_tools import check_dependencys_sources
-from envlock.project.model import LockTarget, Request
+from envlock.project.matrix import python_spec
+from envlock.project.model import LockTarget, Project, Request
 from envlock.project.platforms import system_for
 from envlock.project.requirements.pypi import applies, path_text, project_name
 from envlock.project.requirements.pypi_parsing import requirement
 from envlock.project.roles import Role, packages_being_built
+from envlock.resolve.conflict import Conflict
 from envlock.resolve.resolver import Resolver
 from envlock.store.contents import files_of
 from envlock.store.memos import remembered
 
 MAX_BUILD_DEPTH = 6
+MaybeMetadata = TypeVar("MaybeMetadata", Metadata, Metadata | None)
 
 
 class SourceLocks:
     """What the resolver asks when it meets source code."""
 
-    def __init__(self, resolver: Resolver) -> None:
-        self._resolver = resolver
+    def __init__(self, resolver: Resolver, project: Project, sources: dict[str, SourcePin]) -> None:
+        self._resolver, self._project, self._sources = resolver, project, sources
         self._context, self._root = resolver.context, resolver.root
+        self._python_project = self._scope(Lock()).python_project
 
-    def metadata(self, file: PypiFile, target: LockTarget, cell: Pins, locked: Lock | None = None) -> Metadata:
-        project = PythonProject(self._context, file, self._root)
-        metadata = project.static_metadata() or self._dynamic_metadata(project, target, cell, locked)
-        if file.is_local or file.kind == "git":
-            check_dependencys_sources(project.folder, metadata.requires, cell.request)
-        return metadata
+    def _scope(self, lock: Lock) -> BuildScope:
+        return BuildScope(self._context, self._project, Lock(lock.targets, self._sources))
+
+    def stated_metadata(self, file: PypiFile, request: Request) -> Metadata | None:
+        project = self._python_project(file)
+        return _checked(project, project.static_metadata(), request)
+
+    def built_metadata(self, file: PypiFile, target: LockTarget, cell: Pins, locked: Lock | None = None) -> Metadata:
+        project = self._python_project(file)
+        return _checked(project, self._dynamic_metadata(project, target, cell, locked), cell.request)
+
+    def shared_wheels(self, file: PypiFile, cell: Pins) -> tuple[PypiFile, ...]:
+        wheels = [each for each in cell.pypi if each.is_wheel and each.kind != "url"]
+        if not applies(cell.request.pypi_rules.no_build_isolation, file.name):
+            names = set(map(project_name, self._python_project(file).build_system.requires))
+            wheels = [each for each in wheels if each.name in names]
+        return tuple(sorted(wheels, key=lambda each: each.name))
 
     def why_changed(self, file: PypiFile, target: LockTarget, lock: Lock, entering: bool) -> str:
         """For a project of the user's: why its needs are no longer those that were locked, or "".
@@ -53,14 +73,32 @@ class SourceLocks:
         build = lock.targets.get(build_target(target, file.name))
         if build is None:
             return ""
-        project = PythonProject(self._context, file, self._root)
-        if build.request.built_from != built_from(project):
+        project = self._python_project(file)
+        if build.request.built_from != self._built_from(project, build.request) or _lacks_tools(project, build):
             return f"the way to build {file.name} ({file.location}) changed"
-        if entering and target.role is Role.WHEEL and not project.static_metadata():
+        if not project.is_users_folder:
             return ""
-        if _stated(self.metadata(file, target, lock.targets[target], lock)) != _stated(file):
+        cell = lock.targets[target]
+        metadata = self.stated_metadata(file, cell.request)
+        if entering and target.role is Role.WHEEL and not metadata:
+            return ""
+        if _stated(metadata or self.built_metadata(file, target, cell, lock)) != _stated(file):
             return f"the version or dependencies of {file.name} ({file.location}) changed"
         return ""
+
+    def _built_from(self, project: PythonProject, request: Request) -> tuple[str, ...]:
+        """What a backend's further requirements were found for. It changes only when they might."""
+        file = project.file
+        if not file.is_local:
+            return (file.commit or file.filename,)
+        if not project.is_users_folder:
+            return (key_of(project.source.identity(self._context)),)
+        facts = [file.kind, project.build_system.build_backend, *project.build_system.requires]
+        if _languages(project, request):
+            facts.append(Language.C.value)
+        if project.cargo_lock:
+            facts.append(f"Cargo.lock {(inputs.digest(project.cargo_lock) or b'').hex()[:16]}")
+        return tuple(facts)
 
     def _dynamic_metadata(
         self, project: PythonProject, target: LockTarget, cell: Pins, locked: Lock | None
@@ -73,14 +111,18 @@ class SourceLocks:
         bare = replace(file, requires=(), requires_python=None, license=None)
         if file.is_local:
             bare = replace(bare, version="")
+        conda = tuple(sorted(cell.conda, key=lambda each: each.name))
+        sources = [self._scope(Lock()).source(name) for name in cell.request.pypi_rules.options_for(file.name).sources]
+        if file.is_local and not project.is_users_folder:
+            sources.append(project.source)
         metadata = remembered(
             self._context.store,
             Metadata,
             partial(self._built_metadata, target),
             bare,
-            Pins(cell.request, tuple(sorted(cell.conda, key=lambda each: each.name))),
+            Pins(cell.request, conda, self.shared_wheels(file, cell)),
             list(builders.targets.items()),
-            bytes(self._root) if file.is_local else b"",
+            (bytes(self._root) if file.is_local else b"", [source.identity(self._context) for source in sources]),
             self._context.settings.build,
         )
         if not file.is_local:
@@ -103,50 +145,77 @@ class SourceLocks:
         file: PypiFile,
         cell: Pins,
         builders: list[tuple[LockTarget, Pins]],
-        root: bytes,
+        origins: object,
         rules: Build,
     ) -> Metadata:
-        """`builders` are the locked environments that build it, if any yet. `root` and `rules` are for the memo."""
-        project = PythonProject(self._context, file, self._root)
-        if file.kind == "git":
-            file = replace(file, version=project.version_from_tags())
-            project = PythonProject(self._context, file, self._root)
+        """`builders` are the locked environments that build it, if any yet. `origins` and `rules` are for the memo."""
+        project = self._python_project(file)
         lock = Lock(dict(builders)) if builders else self._runnable(project, target, cell, self._resolver.previous)
         found = list(self._ask(file, target, lock, Hook.METADATA).glob("*.dist-info/METADATA"))
         return read_metadata(found[0]) if found else Metadata(fault="its backend wrote no metadata")
 
     def build_targets(self, file: PypiFile, target: LockTarget, cell: Pins, old: Lock) -> Lock:
         """The environment that builds `file` for `cell`, with those that its own sources need."""
-        project = PythonProject(self._context, file, self._root)
+        project = self._python_project(file)
         if cell.request.subdir == host.subdir():
             return self._runnable(project, target, cell, old)
-        asked = self._runnable(project, target, cell).pins(build_target(target, file.name)).request.backend_asked
-        return self._solve(project, target, cell, asked, old)
+        here = self._runnable(project, target, cell).pins(build_target(target, file.name)).request
+        return self._with_crates(self._solve(project, target, cell, here.backend_asked, old), target, file, here.crates)
 
     def _runnable(self, project: PythonProject, target: LockTarget, cell: Pins, old: Lock | None = None) -> Lock:
         """A build environment for this machine, holding what the backend asks for as well."""
+        file = project.file
         if cell.request.subdir != host.subdir():
-            cell, old = self._twin_here(cell, target), None
-        previous = old.targets.get(build_target(target, project.file.name)) if old else None
-        is_updated = project.file.name in map(project_name, self._resolver.update)
-        if previous and previous.request.built_from == built_from(project) and not is_updated:
-            return self._solve(project, target, cell, previous.request.backend_asked, old)
+            cell, old = self._twin_here(file, cell, target), None
+        previous = old.targets.get(build_target(target, file.name)) if old else None
+        if previous and self._was_asked_alike(project, previous.request, cell.request):
+            lock = self._solve(project, target, cell, previous.request.backend_asked, old)
+            return self._with_crates(lock, target, file, previous.request.crates)
         lock = self._solve(project, target, cell, (), old)
-        output = self._ask(project.file, target, lock, Hook.REQUIRES)
+        crates = self._crates(project, lock.pins(build_target(target, file.name)))
+        lock = self._with_crates(lock, target, file, crates)
+        output = self._ask(file, target, lock, Hook.REQUIRES)
         asked = tuple(sorted(msgspec.json.decode((output / REQUIRES_FILE).read_bytes(), type=list[str])))
-        return self._solve(project, target, cell, asked, lock) if asked else lock
+        return (
+            self._with_crates(self._solve(project, target, cell, asked, lock), target, file, crates) if asked else lock
+        )
 
-    def _twin_here(self, cell: Pins, target: LockTarget) -> Pins:
+    def _was_asked_alike(self, project: PythonProject, previous: Request, cell: Request) -> bool:
+        name = project.file.name
+        if name in map(project_name, self._resolver.update) or previous.built_from != self._built_from(project, cell):
+            return False
+        return previous.pypi_rules.options_for(name) == cell.pypi_rules.options_for(name)
+
+    def _crates(self, project: PythonProject, build: Pins) -> str:
+        if not (project.cargo_lock and build.find("rust")):
+            return ""
+        vendor = partial(self._scope(Lock()).vendor, project, build)
+        # Every cell has the same crates.
+        return self._resolver.catalog.once(("crates", project.cargo_lock), vendor)
+
+    def _with_crates(self, lock: Lock, target: LockTarget, file: PypiFile, crates: str) -> Lock:
+        build = build_target(target, file.name)
+        pins = lock.targets[build]
+        return Lock(lock.targets | {build: replace(pins, request=replace(pins.request, crates=crates))})
+
+    def _twin_here(self, file: PypiFile, cell: Pins, target: LockTarget) -> Pins:
         python = cell.find("python")
         assert python is not None
         request = Request(
             host.subdir(),
             channels=cell.request.channels,
-            requires=(f"python {python.minor_version}.*",),
+            requires=(python_spec(python.minor_version + ("t" if python.is_free_threaded else "")),),
             system=system_for(host.subdir(), [], {}),
             exclude_newer=cell.request.exclude_newer,
             pypi_rules=cell.request.pypi_rules,
         )
+        # A setup.py may import what the cell has, so the twin has it too where this machine can.
+        libraries = [f"{each.name} =={each.version}" for each in cell.conda if each.is_python_library]
+        wheels = [f"{each.name}=={each.version.partition('+')[0]}" for each in self.shared_wheels(file, cell)]
+        if libraries or wheels:
+            with suppress(Conflict):
+                full = replace(request, requires=(*request.requires, *libraries), pypi=tuple(wheels))
+                return self._resolver.pins(target, full, [])
         return self._resolver.pins(target, request, [])
 
     def _solve(
@@ -156,37 +225,61 @@ class SourceLocks:
         waiting = packages_being_built(target.environment)
         if len(waiting) >= MAX_BUILD_DEPTH or name in waiting:
             raise EnvlockError(f"building {name} needs {name} itself", "allow a wheel of it, or of what it needs")
-        wheels = [file.name for file in cell.pypi if file.is_wheel and file.kind != "url"]
-        rules = cell.request.pypi_rules
-        shared = wheels if applies(rules.no_build_isolation, name) else []
+        subdir, rules = cell.request.subdir, cell.request.pypi_rules
+        is_isolated = not applies(rules.no_build_isolation, name)
+        shared = [] if is_isolated else [file.name for file in self.shared_wheels(project.file, cell)]
+        options, languages = rules.options_for(name), _languages(project, cell.request)
+        required, optional = list(options.dependencies), _tools(cell, languages)
+        if languages:
+            (required if options.compiler else optional).append(compiler_spec(subdir, options.compiler))
         request = msgspec.structs.replace(
             cell.request,
-            requires=(),
-            optional=build_tools(cell.request.subdir, cell.request.axes, project.is_native, project.has_cuda),
-            constraints=tuple(compiler_bounds(cell.request.subdir, cell.request.axes, cell.request.system)),
+            requires=tuple(sorted(for_own_platform(spec, subdir) for spec in required)),
+            optional=tuple(sorted(optional)),
+            constraints=tuple(compiler_bounds(subdir, cell.request.axes, cell.request.system)),
             pypi=tuple(sorted({*system.requires, *asked, *shared})),
             pypi_rules=msgspec.structs.replace(rules, no_binary=(), no_build_isolation=()),
             solve_group=None,
             beside=None,
+            under_test="",
             backend=(system.build_backend, *system.backend_path),
             backend_asked=asked,
-            built_from=built_from(project),
+            built_from=self._built_from(project, cell.request),
+            crates="",
         )
         return self._resolver.build_lock(build_target(target, name), request, cell, old or Lock())
 
     def _ask(self, file: PypiFile, target: LockTarget, lock: Lock, hook: Hook) -> Path:
-        environment = build_environment(self._context, lock, build_target(target, file.name), self._root)
-        [result] = backend_results(self._context, [backend_step(self._context, file, environment, hook)])
+        scope = self._scope(lock)
+        step = scope.backend_step(file, scope.environment(build_target(target, file.name)), hook)
+        [result] = backend_results(self._context, [step])
         return files_of(self._context.store, result.content)
 
 
-def built_from(project: PythonProject) -> tuple[str, ...]:
-    """What a backend's further requirements were found for. It changes only when they might."""
-    if not project.file.is_local:
-        return (project.file.commit or project.file.filename,)
-    system = project.build_system
-    facts = (project.file.kind, system.build_backend, *system.requires)
-    return (*facts, "compiled") if project.is_native else facts
+def _languages(project: PythonProject, request: Request) -> set[Language]:
+    compiler = request.pypi_rules.options_for(project.file.name).compiler
+    if compiler == "none":
+        return set()
+    return project.languages | {Language.C} if compiler else project.languages
+
+
+def _tools(cell: Pins, languages: set[Language]) -> list[str]:
+    python = cell.find("python")
+    return build_tools(cell.request.subdir, cell.request.axes, python.version if python else "", languages)
+
+
+def _lacks_tools(project: PythonProject, build: Pins) -> bool:
+    """Such as nvcc, after the first .cu file. A CMakeLists.txt may be no part of the backend's build."""
+    if not project.is_users_folder:
+        return False
+    needed = _tools(build, _languages(project, build.request) - {Language.CMAKE})
+    return not set(needed) <= set(build.request.optional)
+
+
+def _checked(project: PythonProject, metadata: MaybeMetadata, request: Request) -> MaybeMetadata:
+    if metadata and (project.file.is_local or project.file.kind == "git"):
+        check_dependencys_sources(project.folder, metadata.requires, request)
+    return metadata
 
 
 def _stated(facts: Metadata | PypiFile) -> object:

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from envlock import inputs
+from envlock.base.files import remove
 from envlock.build.place import Place, Shown
 from envlock.build.python import editable
 from envlock.build.python.read_trace import read_trace
@@ -19,14 +20,13 @@ from envlock.build.runner import Runner
 from envlock.build.steps.backend import TracedStep
 from envlock.build.steps.step import step_key
 from envlock.build.stored_results import is_confined_enough, log_path, result_name, store_result, stored_result
-from envlock.inputs import folders, saved
-from envlock.inputs.folders import Trace
+from envlock.inputs import saved
 from envlock.inputs.record import fingerprint
 from envlock.inputs.selection import EDITABLES
+from envlock.inputs.traces import Trace, files_read
 from envlock.install.realise import realise
 from envlock.store import records
 from envlock.store.contents import has_content
-from envlock.store.memos import asked
 from envlock.store.store import ObjectKind, Store
 from envlock.store.substitutes import StepResult
 
@@ -35,8 +35,24 @@ _MOST_TRACES = 16
 
 def traced_result(runner: Runner, step: TracedStep, again: bool = False) -> StepResult:
     """With its files in the store. `again` runs the backend whatever is remembered."""
-    runner.context.trust.require_path(step.project.path)
     return _TracedBuild(runner, step).result(again)
+
+
+def traced_log(runner: Runner, step: TracedStep) -> Path:
+    """That of its last run if it failed, or else of the run that stands for the project as it is."""
+    build = _TracedBuild(runner, step)
+    if build.log.exists():
+        return build.log
+    return runner.context.store.path(result_name(build.result(again=False).key)) / "files/log"
+
+
+def enter_traced(runner: Runner, step: TracedStep) -> int:
+    """Open a shell in a fresh copy of the project, and give its exit status."""
+    store = runner.context.store
+    with _work_folder(store) as name, store.scratch() as top:
+        snapshot = Snapshot(step.project, store.path(name) / "files")
+        snapshot.write()
+        return runner.open_shell(step, {}, top, partial(_work_in, snapshot))
 
 
 class _TracedBuild:
@@ -44,8 +60,11 @@ class _TracedBuild:
         self._runner, self._step = runner, step
         self._context, self._store = runner.context, runner.context.store
         folder = os.fsencode(step.project.path).hex()
-        self._way = step_key(step.inputs_but_files(self._context) | {"folder": folder})
+        self._way = step_key(
+            step.inputs_but_files(self._context) | {"folder": folder, "view": fingerprint(step.project.view).hex()}
+        )
         self._traces_name = f"traces/{self._way}"
+        self.log = log_path(self._store, self._way)
 
     def result(self, again: bool) -> StepResult:
         self._store.hold([self._traces_name])
@@ -71,8 +90,7 @@ class _TracedBuild:
         return step_key({"step": self._way, "trace": fingerprint(trace).hex(), "read": content.hex()})
 
     def _key_now(self, trace: Trace) -> str:
-        project = self._step.project
-        return self._key(trace, asked(self._store, folders.traced_content, project.path, project.root, trace))
+        return self._key(trace, self._step.project.content_read(trace))
 
     def _recall(self, traces: list[Trace]) -> StepResult | None:
         for trace in traces:
@@ -102,20 +120,21 @@ class _TracedBuild:
         return True
 
     def _run(self) -> tuple[StepResult, Trace]:
-        step, store = self._step, self._store
-        log = log_path(store, self._way)
+        step, store, log = self._step, self._store, self.log
         with _work_folder(store) as name, store.scratch() as top:
             snapshot = Snapshot(step.project, store.path(name) / "files")
-            box = self._runner.run_in_sandbox(step, self._way, {}, top, log, partial(_work_in, snapshot))
+            snapshot.write()
+            box, _ = self._runner.run_in_sandbox(step, self._way, {}, top, log, partial(_work_in, snapshot))
             out = top / "out"
-            trace = read_trace(box.place.temporary.path, snapshot.copy, snapshot.folder, snapshot.files)
+            trace = read_trace(box.place.temporary.path, str(snapshot.copy), snapshot)
+            remove(snapshot.copy / ".git")
             needs_snapshot = self._point_at_project(snapshot, trace, out)
             keeps = [self._traces_name]
             if needs_snapshot:
                 keeps.append(name)
             if needs_snapshot or editable.mentions(out, box.prefix.path):
                 keeps.append(ObjectKind.ENVIRONMENT.named(box.prefix.path.name))
-            key = self._key(trace, folders.content_seen(trace, snapshot.files, snapshot.entry))
+            key = self._key(trace, snapshot.content_seen(trace))
             result = self._runner.store_output(step, key, out, box.level, box.uses_host)
         store_result(store, result, log, keeps)
         log.unlink(missing_ok=True)
@@ -129,14 +148,15 @@ class _TracedBuild:
             if not self._step.makes_editable:
                 editable.finish_metadata(snapshot, out)
                 return False
-            return editable.finish_wheel(snapshot, folders.files_read(trace, snapshot.files), out, self._step.package)
+            return editable.finish_wheel(
+                snapshot, files_read(trace, snapshot.inner, snapshot.files), out, self._step.package
+            )
 
 
 def _work_in(snapshot: Snapshot, place: Place) -> None:
     place.work = Shown(snapshot.copy, str(snapshot.copy))
     place.show(snapshot.copy, writable=True)
-    if snapshot.large:  # They are links to the project's own.
-        place.show(snapshot.folder)
+    snapshot.show(place)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable
 from typing import NamedTuple
 
+from envlock.build.other_environments import OtherEnvironment, show_environments
 from envlock.build.place import Place, Shown
 from envlock.build.steps.step import Inputs, Needed, Step
 from envlock.context import Context
@@ -31,6 +32,7 @@ class SandboxedStep(Step, frozen=True, kw_only=True):
     sources: dict[str, Source] = {}
     toolchains: dict[str, ProjectPath] = {}
     variables: dict[str, str] = {}
+    others: dict[str, OtherEnvironment] = {}
     host: bool = False  # It sees the host's programs and libraries.
     system_cxx: bool = False  # What it links must run on the C++ library of any system that its target allows.
 
@@ -65,6 +67,8 @@ class SandboxedStep(Step, frozen=True, kw_only=True):
             inputs[f"source {name}"] = source.identity(context)
         for name, toolchain in self.toolchains.items():
             inputs[f"toolchain {name}"] = toolchain.identity(context)
+        for name, other in self.others.items():
+            inputs[f"environment {name}"] = other.identity(context)
         if self.system_cxx and has_compiler(self.environment.pins):
             inputs["C++ library"] = f"that of glibc {self.environment.result_pins.request.system.get('glibc')}"
         return inputs
@@ -79,6 +83,7 @@ class SandboxedStep(Step, frozen=True, kw_only=True):
         for name, toolchain in self.toolchains.items():
             place.mount(toolchain.path, f"toolchains/{name}")
             place.show(toolchain.path)  # Vendors' programs often hold the path that they were installed at.
+        show_environments(place, self.others)
 
     def exports(self) -> list[str]:
         """Shell lines that set its variables."""
@@ -88,8 +93,8 @@ class SandboxedStep(Step, frozen=True, kw_only=True):
         """The needs to install in its environment."""
         return []
 
-    def work(self, shell: Shell) -> None:
-        """Leave the output in $OUT, or raise `WorkFailed`."""
+    def work(self, shell: Shell) -> str | None:
+        """Leave the output in $OUT, or raise `WorkFailed`. If what it read decides its key, that is given."""
         raise NotImplementedError
 
     def run_script(self, shell: Shell, script: str) -> None:
@@ -99,3 +104,8 @@ class SandboxedStep(Step, frozen=True, kw_only=True):
     def hints_for(self, log_tail: str) -> list[str]:
         """What may explain a failure of this kind of step."""
         return []
+
+    @property
+    def sources_key(self) -> str:
+        """Where the manifest lists its sources, or "" if it takes none."""
+        return f"[steps.{self.name}]"

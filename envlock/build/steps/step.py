@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from graphlib import TopologicalSorter
-from typing import ClassVar
 
 import msgspec
 
+from envlock.base import host
 from envlock.base.digest import key_of
+from envlock.base.errors import EnvlockError
 from envlock.context import Context
 from envlock.lockfile.model import Pins
 from envlock.store.substitutes import StepResult
@@ -16,6 +17,10 @@ RULES_VERSION = 1
 
 Inputs = dict[str, str]  # All that decides an output, by labels that a person can read. The labels are in the key.
 Needed = Mapping[str, StepResult]  # The results of a step's needs, by its names for them.
+
+
+class StepFailed(EnvlockError):
+    pass
 
 
 class BuildEnvironment(msgspec.Struct, frozen=True):
@@ -34,20 +39,30 @@ class BuildEnvironment(msgspec.Struct, frozen=True):
 
 
 class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
-    # Whether the user wrote it, or asked for it by [build-system]. Only such steps are reported, and can be entered.
-    is_declared: ClassVar[bool] = False
-
     name: str
     cell: str
     environment: BuildEnvironment
     needs: dict[str, "Step"] = {}
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.cell})" if self.cell else self.name
+        where = ", ".join(filter(None, [self.cell, self.other_platform]))
+        return f"{self.name} ({where})" if where else self.name
+
+    @property
+    def other_platform(self) -> str:
+        """The subdir that it builds for, if that is not this machine's."""
+        subdir = self.environment.result_pins.request.subdir
+        return "" if subdir == host.subdir() else subdir
 
     @property
     def address(self) -> str:
-        return f"{self.name}:{self.cell}" if self.cell else self.name
+        address = f"{self.name}:{self.cell}" if self.cell else self.name
+        return f"{address}@{self.other_platform}" if self.other_platform else address
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether the manifest asks for it. Only such steps are reported, and kept for a shell when they fail."""
+        return False
 
     @property
     def depends_on_this_machine(self) -> bool:
@@ -61,6 +76,17 @@ class Step(msgspec.Struct, frozen=True, eq=False, kw_only=True):
             inputs[f"output of {name}"] = result.content
         return inputs
 
+    def inputs_as_package(self, context: Context) -> Inputs:
+        """For the key of a step that has this one's output in its environment."""
+        return self.inputs(context, {})
+
+    def recall(self, context: Context) -> None:
+        """Get from the caches what its key depends on."""
+
+    def companions(self, context: Context) -> list[StepResult]:
+        """Results without which its own could not be found again."""
+        return []
+
 
 def environment_inputs(context: Context, environment: BuildEnvironment) -> Inputs:
     inputs = {"platform": environment.pins.request.subdir}
@@ -70,7 +96,7 @@ def environment_inputs(context: Context, environment: BuildEnvironment) -> Input
         inputs["link scripts"] = "skipped"
     for file in environment.pins.pypi:
         if build := environment.builds.get(file.name):
-            inputs[f"wheel {file.name}"] = step_key(build.inputs(context, {}))
+            inputs[f"wheel {file.name}"] = step_key(build.inputs_as_package(context))
         elif file.sha256:
             inputs[f"wheel {file.name}"] = file.sha256
     if environment.target:
@@ -78,8 +104,8 @@ def environment_inputs(context: Context, environment: BuildEnvironment) -> Input
     return inputs
 
 
-def script_input(script: str, check: str = "", host: bool = False, installs: Iterable[str] = ()) -> Inputs:
-    return {"script": key_of(script, check, host, tuple(installs))}
+def script_input(script: str, check: str = "", sees_host: bool = False, installs: Iterable[str] = ()) -> Inputs:
+    return {"script": key_of(script, check, sees_host, tuple(installs))}
 
 
 def step_key(inputs: Mapping[str, str]) -> str:

@@ -9,7 +9,7 @@ from envlock import inputs
 from envlock.base.errors import EnvlockError
 from envlock.base.files import read_text
 from envlock.base.schema import parse_toml
-from envlock.project.builds.environments import OWN_PROJECT
+from envlock.project.builds.projects import OWN_PROJECT
 from envlock.project.requirements.pypi import path_text
 
 _NAMED = re.compile(r"(?P<name>[\w.-]+)\s*(?P<extras>\[[^\]]*\])?\s*@\s*(?P<rest>.+)")

@@ -1,38 +1,40 @@
 """The environments that builds need, which are locked beside the project's own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.base.versions import version_key
 from envlock.project import platforms
-from envlock.project.builds.base_tools import SHELL, UTILITIES
+from envlock.project.builds.base_tools import SHELL, UTILITIES, python_header_needs
 from envlock.project.builds.matrix import BuildMatrix, Run, has_gpu
+from envlock.project.builds.projects import ProjectOutput
 from envlock.project.compose import outputs_of
 from envlock.project.definitions import EnvironmentDefinition, Features
+from envlock.project.manifest.build_schema import WheelTestTable
+from envlock.project.manifest.dependency_schema import PypiSpec
 from envlock.project.manifest.pyproject import Declared
 from envlock.project.manifest.schema import Feature, Manifest, Platform, Workspace
 from envlock.project.matrix import Axes, Cell
 from envlock.project.requirements.pypi import project_name
 from envlock.project.roles import Role, environment_name
 
-OWN_PROJECT = "this-project"  # Stands for a project whose name only its build knows.
+OLDEST_BACKEND_PYTHON = (3, 7)
 _STEP_TOOLS = (*SHELL, *UTILITIES, "patch", "which")
 
 
 def step_environments(
     manifest: Manifest, workspace: Workspace, builds: BuildMatrix, features: Features
 ) -> list[EnvironmentDefinition]:
-    """One for each run of a step, and for each check that a wheel can be imported."""
+    """One for each run of a step, and for each check and test of a wheel of steps."""
 
     def define(run: Run, own: list[Feature], tools: tuple[str, ...]) -> EnvironmentDefinition:
         of_cell = features.named(*Cell(run.cell, run.axes).features, "default")
         chosen = [*own, *map(_settings_only, of_cell)]
         if not any(feature.platforms for feature in own):
             chosen.append(_linux_only(workspace))
-        if _needs_libxcrypt(run.axes):
-            tools = (*tools, "libxcrypt")
+        tools = (*tools, *python_header_needs(run.axes.get("python", "")))
         bounds = builds.shared_cudnn(run.axes)
         return EnvironmentDefinition(run.environment, chosen, run.axes, tools=tools, bounds=bounds)
 
@@ -41,9 +43,14 @@ def step_environments(
         for run in runs.values():
             definitions[run.environment] = define(run, [manifest.steps[name]], _STEP_TOOLS)
     for name, output in manifest.outputs.items():
-        if output.kind == "wheel" and output.imports != []:
-            for check, own in _import_checks(manifest, builds, name):
+        if output.kind != "wheel" or output.project is not None:
+            continue
+        if output.imports != []:
+            for check, own in _wheel_checks(manifest, builds, name, Role.IMPORT_CHECK):
                 definitions[check.environment] = define(check, own, SHELL)
+        if output.test:
+            for check, own in _wheel_checks(manifest, builds, name, Role.TEST):
+                definitions[check.environment] = define(check, [_test_feature(output.test), *own], _STEP_TOOLS)
     return list(definitions.values())
 
 
@@ -66,12 +73,9 @@ def _linux_only(workspace: Workspace) -> Feature:
     return Feature(platforms=linux or None)
 
 
-def _needs_libxcrypt(axes: Axes) -> bool:
-    """Before 3.9, Python.h includes crypt.h."""
-    return "python" in axes and (3,) < version_key(axes["python"]) < (3, 9)
-
-
-def _import_checks(manifest: Manifest, builds: BuildMatrix, name: str) -> Iterator[tuple[Run, list[Feature]]]:
+def _wheel_checks(
+    manifest: Manifest, builds: BuildMatrix, name: str, role: Role
+) -> Iterator[tuple[Run, list[Feature]]]:
     """Each check of a wheel, and the features that its environment is made of."""
     needs = Declared(requirements=outer_requirements(manifest, name), requires_python="*")
     for output in builds.outputs(name):
@@ -80,8 +84,12 @@ def _import_checks(manifest: Manifest, builds: BuildMatrix, name: str) -> Iterat
         if manifest.outputs[name].no_bundle or has_gpu(output.run.axes):
             steps = dict.fromkeys(part.name for part in output.parts)
             features += [manifest.steps[step] for step in steps]
-        for check in builds.import_checks(output.run, output.cells):
+        for check in builds.wheel_checks(role, output.run, output.cells):
             yield check, features
+
+
+def _test_feature(test: WheelTestTable) -> Feature:
+    return Feature(dependencies=test.dependencies, pypi_dependencies=test.pypi_dependencies)
 
 
 def inner_outputs(manifest: Manifest, name: str) -> list[str]:
@@ -105,38 +113,83 @@ def outer_requirements(manifest: Manifest, name: str) -> list[str]:
     return [text for text in texts if project_name(text) not in own_names]
 
 
-def with_output_needs(manifest: Manifest, definition: EnvironmentDefinition) -> EnvironmentDefinition:
+def with_output_needs(
+    manifest: Manifest, projects: dict[str, ProjectOutput], definition: EnvironmentDefinition
+) -> EnvironmentDefinition:
     """An environment that installs an output locks what that output depends on."""
     needs = []
     for name in outputs_of(definition.features):
-        _check_installable(manifest, definition, name)
+        _check_installable(manifest, projects, definition, name)
+        if name in projects:  # Only its backend knows, so it is locked as a dependency on its folder.
+            needs.append(Declared(requirements=[f"{_package_for(definition, name)} @ {projects[name].location}"]))
+        if name not in manifest.outputs:
+            continue
         texts = outer_requirements(manifest, name)
         if manifest.outputs[name].kind == "wheel":
             needs.append(Declared(requirements=texts, requires_python="*"))
         else:
             needs.append(Declared(conda_requirements=texts))
-    return replace(definition, features=[*definition.features, *needs])
+    with_keys = [project for project in projects.values() if project.table.kind == "wheel" and not project.is_implied]
+    return replace(definition, features=[*definition.features, *needs], projects=with_keys)
 
 
-def _check_installable(manifest: Manifest, definition: EnvironmentDefinition, name: str) -> None:
+def _package_for(definition: EnvironmentDefinition, output: str) -> str:
+    """The name under which an environment asks for an output."""
+    for feature in definition.features:
+        for target in (feature, *feature.target.values()):
+            for name, spec in target.pypi_specs():
+                if isinstance(spec, PypiSpec) and spec.output == output:
+                    return project_name(name)
+    raise EnvlockError(f"{output} is a wheel", "ask for it under [pypi-dependencies]")
+
+
+def _check_installable(
+    manifest: Manifest, projects: dict[str, ProjectOutput], definition: EnvironmentDefinition, name: str
+) -> None:
     message = f"{definition.name} cannot depend on {name}: it takes a wheel or conda package from [outputs]"
-    if definition.tools:
+    if definition.tools and not definition.subject:
         raise EnvlockError(message, "a step takes other steps' files with `needs`")
-    if name not in manifest.outputs or manifest.outputs[name].kind not in ("wheel", "conda"):
+    table = projects[name].table if name in projects else manifest.outputs.get(name)
+    if table is None or table.kind not in ("wheel", "conda"):
         raise EnvlockError(message, did_you_mean(name, manifest.outputs))
 
 
-def wheel_environments(definitions: list[EnvironmentDefinition], project: str) -> list[EnvironmentDefinition]:
-    """For a project that only has a [build-system]: each cell, with the project in it."""
-    cells = [each for each in definitions if each.axes]
-    if not cells:
-        cells = [each for each in definitions if each.name == "default"]
-    itself = Declared(requirements=[f"{project} @ ."], requires_python="*")
-    environments = []
-    for cell in cells:
-        if "python" in cell.axes and version_key(cell.axes["python"]) < (3, 7):
+def project_cells(environments: Mapping[str, Axes], kind: str) -> list[str]:
+    """The environments that a project is built for, the oldest Python first. An sdist is the same from any."""
+    names = [name for name, axes in environments.items() if axes] or ["default"]
+    pythons = {name: environments[name].get("python", "") for name in names if name in environments}
+    able = [name for name, python in pythons.items() if not python or version_key(python) >= OLDEST_BACKEND_PYTHON]
+    able.sort(key=lambda name: (pythons[name].endswith("t"), version_key(pythons[name])))
+    return able[:1] if kind == "sdist" else able
+
+
+def project_environment_name(role: Role, output: str, project: ProjectOutput, cell: str) -> str:
+    return environment_name(role, "" if project.is_implied else output, cell)
+
+
+def project_environments(
+    manifest: Manifest, name: str, project: ProjectOutput, users: list[EnvironmentDefinition]
+) -> Iterator[EnvironmentDefinition]:
+    """Each cell with the project in it; and for its tests, only what the wheel and they need."""
+    by_name = {each.name: each for each in users}
+    more = [] if project.is_implied else outer_requirements(manifest, name)
+    itself = Declared(requirements=more, requires_python="*")
+    for cell_name in project_cells({each.name: each.axes for each in users}, project.table.kind):
+        cell = by_name[cell_name]
+        wheel = project_environment_name(Role.WHEEL, name, project, cell.name)
+        yield EnvironmentDefinition(wheel, [itself, *cell.features], cell.axes, beside=cell.name, subject=project)
+        if not project.table.test:
             continue
-        name = environment_name(Role.WHEEL, cell.name)
-        features = [itself, *cell.features]
-        environments.append(replace(cell, name=name, features=features, solve_group=None, beside=cell.name))
-    return environments
+        # What the wheel leaves unbundled, the cell's own packages supply.
+        is_unbundled = project.table.no_bundle or has_gpu(cell.axes)
+        of_cell = cell.features if is_unbundled else [_settings_and_platforms(each) for each in cell.features]
+        features = [_test_feature(project.table.test), Declared(requirements=project.test_requirements), itself]
+        test = project_environment_name(Role.TEST, name, project, cell.name)
+        yield EnvironmentDefinition(
+            test, features + of_cell, cell.axes, tools=_STEP_TOOLS, beside=wheel, subject=project
+        )
+
+
+def _settings_and_platforms(feature: Feature) -> Feature:
+    """With where it takes packages from, so that a private name is not asked of the public index."""
+    return replace(_settings_only(feature), platforms=feature.platforms, channel_priority=feature.channel_priority)

@@ -163,14 +163,14 @@ class BuildMatrix:
                 output.cells.append(point.axes)
         return [output._replace(parts=_each_once(output.parts)) for output in by_cell.values()]
 
-    def import_checks(self, run: Run, cells: Iterable[Axes]) -> list[Run]:
+    def wheel_checks(self, role: Role, run: Run, cells: Iterable[Axes]) -> list[Run]:
         """One for each Python that a wheel claims."""
         claimed = list(cells)
         if "python" not in self._axes_of(self._manifest.outputs[run.name].steps):
             claimed = [axes for axes in claimed if not _has_python_2(axes)]
         checks = {}
         for axes in claimed or [{}]:
-            check = self.run_at(Role.IMPORT_CHECK, run.name, {*run.axes, "python"}, axes, {})
+            check = self.run_at(role, run.name, {*run.axes, "python"}, axes, {})
             checks[check.environment] = check
         return list(checks.values())
 

@@ -4,12 +4,17 @@ import re
 from collections.abc import Iterable
 from graphlib import CycleError, TopologicalSorter
 
+import msgspec
+
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.base.files import inner_path
 from envlock.project.builds.matrix import grafted
 from envlock.project.builds.source_pins import exact_release
 from envlock.project.manifest.build_schema import OutputTable, SourceTable
+from envlock.project.manifest.dependency_schema import BuildKeys
 from envlock.project.manifest.schema import Manifest, Workspace
+from envlock.project.manifest.validation import check_variables
+from envlock.project.model import Project
 from envlock.project.platforms import SUBDIRS
 
 
@@ -40,19 +45,60 @@ def _check_output(name: str, output: OutputTable, workspace: Workspace) -> None:
     version = output.version or workspace.version or ""
     if output.kind == "files" and (output.name or name) in ("simple", "noarch", *SUBDIRS):
         raise EnvlockError(f"{key}: dist/ uses a folder of this name for its index", "give it another name")
-    if not output.steps:
-        raise EnvlockError(f"{key}.steps: name the steps whose files it holds")
-    if output.kind != "files" and not re.fullmatch(r"\d[\w.!]*", version, re.ASCII):
+    _check_maker(key, output)
+    is_backends = output.project is not None and not output.version
+    if output.kind != "files" and not is_backends and not re.fullmatch(r"\d[\w.!]*", version, re.ASCII):
         raise EnvlockError(f'{key}.version: it needs one with no hyphen, such as "1.0" or "1.0rc1"')
-    if output.kind != "wheel" and (output.no_bundle or output.scripts or output.imports):
-        raise EnvlockError(f"{key}: no-bundle, scripts and imports are for wheels")
+    if output.kind != "wheel" and (output.no_bundle or output.scripts or output.imports or output.test):
+        raise EnvlockError(f"{key}: no-bundle, scripts, imports and test are for wheels")
+    check_variables(output.env, f"{key}.env")
+    check_variables(output.test.env if output.test else {}, f"{key}.test.env")
     if inner_path(output.root) is None or _has_line_break(output):
         raise EnvlockError(f"{key}: root must be inside the steps' output, and each text must be one line")
 
 
+def _check_maker(key: str, output: OutputTable) -> None:
+    """Steps make it, or a project's backend does."""
+    if output.project is not None:
+        if output.steps or output.kind not in ("wheel", "sdist"):
+            raise EnvlockError(f"{key}: a project gives a wheel or an sdist, and takes no steps")
+        if output.single:
+            raise EnvlockError(
+                f"{key}.single: this goes with steps", "a backend's pure or abi3 wheel is built once anyway"
+            )
+        return
+    if output.kind == "sdist":
+        raise EnvlockError(f"{key}: an sdist is made by a project's backend", 'give it project = "."')
+    if not output.steps:
+        raise EnvlockError(f"{key}.steps: name the steps whose files it holds", "or give it a `project`")
+    for field in msgspec.structs.fields(BuildKeys):
+        if getattr(output, field.name):
+            raise EnvlockError(f"{key}.{field.encode_name}: this goes with `project`", "a step has keys of its own")
+    if output.test and (output.test.extras or output.test.groups):
+        raise EnvlockError(f"{key}.test: extras and groups go with `project`", "use test.pypi-dependencies")
+
+
+def check_build_uses(project: Project) -> None:
+    """The sources and environments that builds name."""
+    for name, step in project.manifest.steps.items():
+        _check_environments(f"steps.{name}", step.environments, project)
+    for request in project.requests().values():
+        for package, options in request.pypi_rules.builds.items():
+            _check_exist(f"the sources of {package}", options.sources, project.manifest, "sources")
+            _check_environments(package, options.environments, project)
+            check_variables(options.env, f"the env of {package}")
+
+
+def _check_environments(user: str, names: Iterable[str], project: Project) -> None:
+    for name in names:
+        if name not in project.environments:
+            hint = did_you_mean(name, project.environments)
+            raise EnvlockError(f"{user} asks for the environment {name}, and there is none", hint)
+
+
 def _has_line_break(output: OutputTable) -> bool:
     """These texts become lines of a package's metadata."""
-    texts = [output.description, output.homepage, output.license]
+    texts = [output.description, output.homepage, output.license, output.requires_python]
     texts += [*output.requirements(), *output.scripts, *output.scripts.values()]
     return any("\n" in text or "\r" in text for text in texts if text)
 

@@ -31,6 +31,7 @@ class Pyproject(msgspec.Struct, rename="kebab"):
     project: ProjectTable | None = None
     build_system: BuildSystem | None = None
     dependency_groups: dict[str, list[Any]] = {}
+    tool: dict[str, Any] = {}
 
 
 class Declared(Feature, frozen=True):
@@ -53,6 +54,10 @@ def declared_features(pyproject: Pyproject) -> dict[str, Declared]:
         python = "".join(project.requires_python.split())
         features["default"] = replace(features["default"], requires_python=python)
     return features
+
+
+def group_requirements(pyproject: Pyproject, name: str) -> list[str]:
+    return _expanded(list(_group(pyproject, name)), pyproject.project or ProjectTable(), set())
 
 
 def _group(pyproject: Pyproject, name: str) -> tuple[str, ...]:

@@ -13,10 +13,11 @@ from envlock.base.schema import Table
 from envlock.net.urls import without_secrets
 from envlock.project.manifest.dependency_schema import PypiSpec
 from envlock.project.manifest.schema import FindLinks, PrereleaseMode, PypiOptions
-from envlock.project.requirements.build_options import NO_OPTIONS, BuildOptions
+from envlock.project.requirements.build_options import NO_OPTIONS, BuildOptions, options_of
 
 DEFAULT_INDEX = "pypi"
 EVERY = "*"
+SOURCES = "$SOURCES"  # A path that starts so is in one of the manifest's [sources].
 PROJECT = re.compile(r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?", re.ASCII)
 
 
@@ -49,13 +50,21 @@ def applies(names: Sequence[str], project: str) -> bool:
     return EVERY in names or project in names
 
 
-def is_own_editable(requirement: str) -> bool:
-    """Whether it asks for the project beside the manifest, as an editable."""
-    return requirement.endswith(" @ .#editable")
+def folder_of(requirement: str) -> str:
+    """The path or address that it names, editable or not, or ""."""
+    return requirement.partition(" @ ")[2].partition(" ;")[0].removesuffix("#editable")
 
 
 def is_own_project(requirement: str) -> bool:
-    return requirement.endswith(" @ .") or is_own_editable(requirement)
+    """Whether it asks for the project beside the manifest."""
+    return folder_of(requirement) == "."
+
+
+def source_in(location: str) -> tuple[str, str] | None:
+    """For a path under $SOURCES: the source's name, and the folder within it."""
+    first, _, rest = location.removeprefix("./").partition("/")
+    name, _, folder = rest.partition("/")
+    return (name, folder) if first == SOURCES else None
 
 
 def is_direct(requirement: str) -> bool:
@@ -78,6 +87,7 @@ def requirement_text(name: str, spec: str | PypiSpec) -> str:
         spec = PypiSpec(version=spec)
     version = "".join(spec.version.split())
     _check_spec(spec, version)
+    options_of(spec)  # It refuses what it cannot read.
     text = project_name(name)
     if spec.extras:
         text += f"[{','.join(sorted(spec.extras))}]"

@@ -177,7 +177,7 @@ class CondaSolver:
             rattler.GenericVirtualPackage(
                 rattler.PackageName(name), rattler.Version(version), rattler.BuildString(build)
             )
-            for name, version, build in virtual_packages(self.request.subdir, self.request.system)
+            for name, version, build in virtual_packages(self.request.subdir, self.request.solved_system)
         ]
 
     def reachable(self, python: str) -> set[str]:

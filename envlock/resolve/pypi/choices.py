@@ -19,7 +19,7 @@ from envlock.lockfile.model import CondaFile, PypiFile, PypiKind
 from envlock.lockfile.pypi_graph import MarkerEnvironment, allows, version_of
 from envlock.lockfile.pypi_soundness import comes_from
 from envlock.net.urls import location_url
-from envlock.project.builds.environments import OWN_PROJECT
+from envlock.project.builds.projects import OWN_PROJECT
 from envlock.project.model import Request
 from envlock.project.requirements.pypi import project_name
 from envlock.project.requirements.pypi_parsing import Direct, direct, requirement

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache, partial
+
+from msgspec.structs import replace
 
 from envlock.base.versions import version_key
 from envlock.index.pypi_metadata import Metadata
 from envlock.lockfile.gpu_agreement import GpuStack
 from envlock.lockfile.model import CondaFile, Pins, PypiFile
 from envlock.lockfile.pypi_graph import MarkerEnvironment
+from envlock.project.model import LockTarget
 from envlock.resolve.conda.pins import solve_near
 from envlock.resolve.conda.solver import CondaSolver, NoSolution, python_of
 from envlock.resolve.conflict import Conflict
@@ -16,20 +20,29 @@ from envlock.resolve.pypi.choices import Choices
 from envlock.resolve.pypi.conda_side import CondaSide
 from envlock.resolve.pypi.joint_search import solve_jointly
 from envlock.resolve.pypi.suppliers import Suppliers
+from envlock.resolve.source_packages import Sources
 
 MAX_OTHER_PYTHONS = 8
 
 
 class PypiSolver:
     def __init__(
-        self, catalog: PypiCatalog, solver: CondaSolver, kept: Pins, describe: Callable[[PypiFile, Pins], Metadata]
+        self,
+        catalog: PypiCatalog,
+        solver: CondaSolver,
+        kept: Pins,
+        target: LockTarget,
+        sources: Callable[[], Sources],
+        described: PypiFile | None,
     ) -> None:
-        """`kept` are old pins to stay near. `describe` gives a source package's metadata, beside conda's pins."""
+        """`kept` are old pins to stay near. `described` is a source package whose metadata is known already."""
         self._catalog = catalog
         self._solver = solver
         self._request = solver.request
         self._kept = kept
-        self._describe = describe
+        self._target = target
+        self._sources = sources
+        self._described = described
 
     def solve(self, conda: tuple[CondaFile, ...]) -> Pins:
         """Start from conda's own answer. If the manifest leaves Python's version open, PyPI can move that too."""
@@ -52,6 +65,45 @@ class PypiSolver:
         return sorted(others, key=version_key, reverse=True)[:MAX_OTHER_PYTHONS]
 
     def _jointly(self, files: tuple[CondaFile, ...], python: str) -> Pins:
+        """A backend must see the environment's own wheels, which in turn depend on what it answers."""
+        asked: list[PypiFile] = []
+        first_guess = cache(lambda: self._wheels_without_backends(files, python))
+
+        def describe(wheels: Callable[[], tuple[PypiFile, ...]], file: PypiFile, cell: Pins) -> Metadata:
+            if stated := self._stated(file):
+                return stated
+            asked.append(file)
+            return self._sources().built_metadata(file, self._target, replace(cell, pypi=wheels()))
+
+        answer = self._search(files, python, partial(describe, first_guess))
+        if asked and self._saw_other_wheels(asked, replace(answer, pypi=first_guess()), answer):
+            return self._search(files, python, partial(describe, lambda: answer.pypi))
+        return answer
+
+    def _stated(self, file: PypiFile) -> Metadata | None:
+        known = self._described
+        if known and known.name == file.name:
+            return Metadata(known.name, known.version, known.requires, known.requires_python, known.license)
+        return self._sources().stated_metadata(file, self._request)
+
+    def _wheels_without_backends(self, files: tuple[CondaFile, ...], python: str) -> tuple[PypiFile, ...]:
+        """The answer if the packages that only a backend can describe needed nothing."""
+
+        def describe(file: PypiFile, cell: Pins) -> Metadata:
+            return self._stated(file) or Metadata(file.name, file.version)
+
+        try:
+            return self._search(files, python, describe).pypi
+        except Conflict:
+            return self._kept.pypi
+
+    def _saw_other_wheels(self, asked: list[PypiFile], guess: Pins, answer: Pins) -> bool:
+        sources = self._sources()
+        return any(sources.shared_wheels(file, guess) != sources.shared_wheels(file, answer) for file in asked)
+
+    def _search(
+        self, files: tuple[CondaFile, ...], python: str, describe_in: Callable[[PypiFile, Pins], Metadata]
+    ) -> Pins:
         request = self._request
         names = self._solver.reachable(python) | {file.name for file in files}
         suppliers = Suppliers(self._catalog.context, self._catalog.root, request.pypi_rules.renames, names)
@@ -60,7 +112,7 @@ class PypiSolver:
         made: dict[tuple[MarkerEnvironment, GpuStack], Choices] = {}
 
         def describe(file: PypiFile) -> Metadata:
-            return self._describe(file, Pins(request, tuple(conda.model.values())))
+            return describe_in(file, Pins(request, tuple(conda.model.values())))
 
         def choices_for(files: Iterable[CondaFile]) -> Choices:
             """What a search has learnt is kept, unless conda moves Python or the GPU stack."""

@@ -1,5 +1,6 @@
 # Logs what a build's Pythons read. Each of them, from 3.7 on, loads this at its start.
-# A line of the log is a letter and a path in hex: opened, listed, merely looked for, or a program was started.
+# A line of the log is a letter and a path in hex: opened, listed or merely looked for.
+# With no path, it says that git or another program was started.
 import binascii
 import os
 import sys
@@ -35,8 +36,8 @@ def touched(letter, path, folder_descriptor=None):
 
 
 def started(program):
-    if not isinstance(program, (str, bytes, os.PathLike)) or os.path.basename(os.fsdecode(program)) != "git":
-        log("x", "")
+    is_git = isinstance(program, (str, bytes, os.PathLike)) and os.path.basename(os.fsdecode(program)) == "git"
+    log("g" if is_git else "x", "")
 
 
 def audit(event, arguments):

@@ -1,0 +1,97 @@
+"""The outputs that a project's backend builds."""
+
+from msgspec.structs import replace
+
+from envlock.base import host
+from envlock.build.plans.of_steps import NotCrossBuilt, cross_environment
+from envlock.build.plans.planned import PlannedOutput, emulated, is_skipped, packed_as
+from envlock.build.python.hook_request import Hook
+from envlock.build.scope import BuildScope
+from envlock.build.steps.backend import BackendStep, LocalStep
+from envlock.build.steps.checks import ImportCheck, WheelCheck, WheelTest
+from envlock.build.steps.pack import PackStep
+from envlock.build.steps.step import BuildEnvironment, Step
+from envlock.lockfile.model import PypiFile, build_target, has_compiler, needed_by
+from envlock.project.builds.base_tools import SHELL
+from envlock.project.builds.environments import project_environment_name
+from envlock.project.model import LockTarget
+from envlock.project.roles import Role
+
+
+class ProjectCell:
+    """One output of a project, in one cell, for one platform."""
+
+    def __init__(self, scope: BuildScope, name: str, cell: str, subdir: str) -> None:
+        self._scope, self._name, self._cell, self._subdir = scope, name, cell, subdir
+        self._output = scope.project.projects[name]
+        self._is_cross = subdir != host.subdir()
+        self.target = self._target(Role.WHEEL, subdir)
+
+    def _target(self, role: Role, subdir: str) -> LockTarget | None:
+        return self._scope.target_for(project_environment_name(role, self._name, self._output, self._cell), subdir)
+
+    def planned(self, also_installed: list[Step]) -> PlannedOutput:
+        """`also_installed` are the other outputs that it depends on."""
+        scope, table = self._scope, self._output.table
+        assert self.target is not None
+        tooling = scope.project.tooling[self.target.environment]
+        own = next(file for file in scope.lock.pins(self.target).pypi if file.name == self._output.package)
+        build = scope.backend_step(own, self._build_environment(own), Hook.BUILD)
+        build = replace(
+            build,
+            name=self._name,
+            cell=self._cell,
+            variables=build.variables | tooling.variables,
+            system_cxx=True,
+            installs_to="",  # Packing bundles its libraries.
+            is_output=True,
+        )
+        packing = PackStep.of(
+            self._name, self._cell, packed_as(scope, table, tooling.axes, []), [build], from_backend=True
+        )
+        checks = self._checks(own, build, [packing, *also_installed]) if table.kind == "wheel" else []
+
+        def may_serve_others() -> bool:
+            settings = f"{self._output.options.config_settings} {self._output.options.env}"
+            return not has_compiler(build.environment.pins) or scope.python_project(own).may_use_stable_abi(settings)
+
+        return PlannedOutput(packing, checks, [tooling.axes], may_serve_others)
+
+    def _build_environment(self, own: PypiFile) -> BuildEnvironment:
+        assert self.target is not None
+        there = build_target(self.target, own.name)
+        if not self._is_cross:
+            return self._scope.environment(there)
+        here = self._target(Role.WHEEL, host.subdir())
+        if here is None or not has_compiler(self._scope.lock.pins(build_target(here, own.name))):
+            raise NotCrossBuilt("it has no compiler to cross-compile with")
+        cross = cross_environment(self._scope, build_target(here, own.name), there)
+        return replace(cross, target=self._scope.foreign_environment(there))
+
+    def _checks(self, own: PypiFile, build: BackendStep, wheels: list[Step]) -> list[WheelCheck]:
+        table = self._output.table
+        found: list[tuple[WheelCheck, LockTarget]] = []
+        assert self.target is not None
+        if table.imports != []:
+            environment = build.environment if self._is_cross else self._without_project(self.target, own, build)
+            found.append((ImportCheck.of(wheels, self._cell, environment, table.imports or []), self.target))
+        tests = self._target(Role.TEST, self._subdir)
+        axes = self._scope.project.environments[self._cell].axes
+        if table.test and tests and not is_skipped(table.test, self._cell, axes, self._subdir):
+            environment = build.environment if self._is_cross else self._scope.environment(tests)
+            source = build.project if isinstance(build, LocalStep) else build.sources["source"]
+            folder = build.call.folder.removeprefix("source/")
+            found.append((WheelTest.of(wheels, self._cell, environment, table.test, source, folder), tests))
+        if not self._is_cross:
+            return [check for check, _ in found]
+        return [emulated(self._scope, check, target, build.environment, own.name) for check, target in found]
+
+    def _without_project(self, target: LockTarget, own: PypiFile, build: Step) -> BuildEnvironment:
+        """The cell, in which the check installs the project's wheel."""
+        environment = self._scope.environment(target)
+        pins = environment.pins
+        # The build's shell suits the cell's libraries. Without one, the check would see the host's programs.
+        shell = [file for file in needed_by(SHELL, build.environment.pins.conda) if not pins.find(file.name)]
+        pins = replace(pins, conda=(*pins.conda, *shell), pypi=tuple(file for file in pins.pypi if file is not own))
+        builds = {name: step for name, step in environment.builds.items() if name != own.name}
+        return BuildEnvironment(pins, environment.root, builds)
