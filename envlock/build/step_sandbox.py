@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from envlock.base.files import remove
+from envlock.build.compilers.cross import cross_activation
 from envlock.build.compilers.set_up import set_up_compilers
 from envlock.build.place import Place
 from envlock.build.steps.sandboxed import SandboxedStep
@@ -44,7 +45,11 @@ class StepSandbox:
             step.lay_out(place)
         for name, result in needed.items():
             place.mount(files_of(place.context.store, result.content), f"needs/{name}")
-        set_up_compilers(step, place, self.prefix, packages, uses_compiler_cache)
+        if step.environment.target:
+            self._activation = cross_activation(place, self.prefix, step.environment.pins.request.subdir)
+        else:
+            self._activation = activation_script(self.prefix.path, self.prefix.seen)
+        set_up_compilers(step, place, self.prefix, needed, uses_compiler_cache)
         step.provide(place, self.prefix)
 
     def run_logged(self, script: str, log: Path) -> bool:
@@ -54,9 +59,9 @@ class StepSandbox:
             return jail.run(self.place.sandbox, self._jail(), command, sink) == 0
 
     def open_shell(self, script: str) -> int:
-        """For a person, who may run the script there."""
+        """For a person, who may run the script there. What they compile is kept from the compiler cache."""
         sandbox, confined = self.place.sandbox, self._jail()
-        command = self._command(script, "export PS1='(build) \\w\\$ '\nexec \"$BASH\" --norc")
+        command = self._command(script, "export CCACHE_DISABLE=1 PS1='(build) \\w\\$ '\nexec \"$BASH\" --norc")
         folder = "/" if sandbox.fixes_paths else confined.folder
         return subprocess.call(sandbox.wrap(confined, command), cwd=folder, env=confined.variables)
 
@@ -67,7 +72,7 @@ class StepSandbox:
             file.write(script)
         bash = f"{self.prefix.seen}/bin/bash" if self._has_bash else "/bin/bash"
         lines = [
-            activation_script(self.prefix.path, self.prefix.seen),
+            self._activation,
             _PYTHON_FACTS,
             f'export PATH={shlex.quote(self.place.tools.seen)}/bin:"$PATH"',
             *self.place.prologue,

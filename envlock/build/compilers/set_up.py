@@ -3,25 +3,40 @@
 import shlex
 
 from envlock.base.versions import version_key
+from envlock.build.compilers.ccache import compiler_cache
+from envlock.build.compilers.compile_commands import log_calls
+from envlock.build.compilers.cross import describe_target, map_arguments
+from envlock.build.compilers.emulator import emulate
+from envlock.build.compilers.nvcc import steady_nvcc
 from envlock.build.compilers.system_cxx import system_cxx
 from envlock.build.compilers.toolchain import Toolchain
 from envlock.build.compilers.wrappers import Part, add_wrappers
 from envlock.build.place import Place, Shown
 from envlock.build.steps.sandboxed import SandboxedStep
+from envlock.build.steps.step import Needed
 from envlock.lockfile.model import has_compiler
-from envlock.store.substitutes import StepResult
 
 
-def set_up_compilers(
-    step: SandboxedStep, place: Place, prefix: Shown, packages: list[StepResult], uses_cache: bool
-) -> None:
-    """`packages` are outputs to install in the environment that a cross build is for."""
-    if not has_compiler(step.environment.pins):
+def set_up_compilers(step: SandboxedStep, place: Place, prefix: Shown, needed: Needed, uses_cache: bool) -> None:
+    environment = step.environment
+    if not (environment.target or has_compiler(environment.pins)):
         return
-    toolchain = Toolchain(step.environment, prefix)
+    toolchain = Toolchain(environment, prefix)
     parts: list[Part] = []
+    if environment.target:
+        target = place.environment(environment.target, "target", step.packages_among(needed))
+        place.export("TARGET_PREFIX", target.seen)
+        if step.runs_target:
+            emulate(target, place, toolchain)
+        parts.append(map_arguments(target, toolchain))
+        describe_target(target, place, toolchain, with_python=not step.runs_target)
     if step.system_cxx:
-        parts.append(system_cxx(place, toolchain, step.environment.result_pins.request.system["glibc"]))
+        parts.append(system_cxx(place, toolchain, environment.result_pins.request.system["glibc"]))
+    parts.append(log_calls)
+    if toolchain.program("nvcc"):
+        parts.append(steady_nvcc(place, toolchain))
+    if uses_cache and (cache := compiler_cache(step, place, toolchain, needed)):
+        parts.append(cache)
     add_wrappers(place, toolchain, parts)
     if _can_map_paths(step, place):
         maps = shlex.quote(f" -ffile-prefix-map={place.top.seen}=. -ffile-prefix-map={prefix.seen}=env")

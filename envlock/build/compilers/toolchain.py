@@ -33,6 +33,7 @@ class Toolchain:
         self._prefixed = sorted(filter(_PREFIXED_DRIVER.fullmatch, self._programs))
         triplets = (name.rpartition("-")[0] for name in self._prefixed if name.startswith(f"{self.machine}-"))
         self.triplet = next(triplets, f"{self.machine}-conda-linux-gnu")
+        self.sysroot = prefix.inner(f"{self.triplet}/sysroot")
 
     def program(self, name: str) -> str | None:
         """Where the step sees one of the environment's programs."""
@@ -57,6 +58,7 @@ class Toolchain:
             found[name] = name if is_own else self.for_target(name)
         found["cc"] = self.default("cc", "gcc", "clang")
         found["c++"] = self.default("c++", "g++", "clang++")
+        found["nvcc"] = "nvcc" if "nvcc" in self._programs else None
         return {name: program for name, program in found.items() if program}
 
     def binutils(self) -> dict[str, str]:
@@ -66,7 +68,7 @@ class Toolchain:
 
     def is_for_target(self, program: str) -> bool:
         """A cross build may also have a compiler for the tools that it runs."""
-        return not self.is_cross or program.startswith(f"{self.machine}-")
+        return not self.is_cross or program.startswith((f"{self.machine}-", "nvcc"))
 
     def library(self, name: str) -> Path | None:
         """One of gcc's own. Its packages have moved them over the years."""

@@ -2,15 +2,16 @@
 
 import shlex
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 from envlock.build.compilers.toolchain import Toolchain
 from envlock.build.place import Place
 
-_FIND_ACTION = """action=link
+_FIND_ACTION = """action=link launcher=
 for word; do
   case $word in
-    -c) [[ $action == link ]] && action=compile ;;
+    -c | -dc | --compile | --device-c) [[ $action == link ]] && action=compile ;;
     -E | -S | -M | -MM | -fsyntax-only) action=other ;;
   esac
 done"""
@@ -25,23 +26,31 @@ class Compiler(NamedTuple):
         return self.name == "nvcc"
 
 
-# Gives lines for a compiler's wrapper, which may read $compiler and $action, and change the arguments.
+# Gives lines for a compiler's wrapper, which may read $compiler and $action, set $launcher and change the arguments.
 Part = Callable[[Compiler], str]
 
 
 def add_wrappers(place: Place, toolchain: Toolchain, parts: Iterable[Part]) -> None:
     drivers = toolchain.drivers()
     for name, program in drivers.items():
-        place.add_program(name, _wrapper(toolchain, Compiler(program, toolchain.is_for_target(program)), parts))
+        place.add_program(name, _wrapper(place, toolchain, Compiler(program, toolchain.is_for_target(program)), parts))
     for name, program in toolchain.binutils().items():
         place.add_program(name, f'exec {shlex.quote(f"{toolchain.prefix.seen}/bin/{program}")} "$@"')
     _point_variables(place, toolchain, drivers)
 
 
-def _wrapper(toolchain: Toolchain, compiler: Compiler, parts: Iterable[Part]) -> str:
+def _wrapper(place: Place, toolchain: Toolchain, compiler: Compiler, parts: Iterable[Part]) -> str:
     path = shlex.quote(f"{toolchain.prefix.seen}/bin/{compiler.name}")
-    lines = [f"compiler={path}", _FIND_ACTION, *(part(compiler) for part in parts), 'exec "$compiler" "$@"']
+    folders = f"ENVLOCK_TOP={shlex.quote(place.top.seen)} ENVLOCK_WORK={shlex.quote(place.work.seen)}"
+    lines = [f"compiler={path}", f"export {folders}", _FIND_ACTION, *(part(compiler) for part in parts)]
+    lines.append('exec ${launcher:+"$launcher"} "$compiler" "$@"')
     return "\n".join(filter(None, lines))
+
+
+def add_script(place: Place, name: str) -> str:
+    """One of those that wrappers call. Gives the path that it is seen at."""
+    text = (Path(__file__).parent / f"scripts/{name}.sh").read_text("utf-8")
+    return place.add_program(f"envlock-{name}", text)
 
 
 def _point_variables(place: Place, toolchain: Toolchain, drivers: dict[str, str]) -> None:
