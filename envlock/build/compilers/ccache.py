@@ -11,7 +11,7 @@ from envlock.base.errors import EnvlockError
 from envlock.build.compilers.toolchain import Toolchain
 from envlock.build.compilers.wrappers import Compiler, Part, add_script
 from envlock.build.place import Place
-from envlock.build.steps.backend import TracedStep
+from envlock.build.steps.backend import LocalStep
 from envlock.build.steps.sandboxed import SandboxedStep
 from envlock.build.steps.step import BuildEnvironment, Needed
 from envlock.store.listing import read_chunks, walk
@@ -98,7 +98,7 @@ def _surroundings(step: SandboxedStep, place: Place, needed: Needed) -> str:
     An edit of a C file leaves it alone. After any other, hits are found by preprocessing.
     """
     context = place.context
-    inputs = step.inputs_but_files(context) if isinstance(step, TracedStep) else step.inputs(context, needed)
+    inputs = step.inputs_but_files(context) if isinstance(step, LocalStep) else step.inputs(context, needed)
     digest = blake3(key_of({label: each for label, each in inputs.items() if not label.startswith("source ")}).encode())
     files = walk(str(place.work.path), keep=lambda path: os.path.basename(path) != ".git")
     for path, child in sorted(files, key=lambda each: each[0]):
