@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from envlock.base.files import remove
+from envlock.build.compilers.ccache import note_surroundings
 from envlock.build.compilers.cross import cross_activation
 from envlock.build.compilers.set_up import set_up_compilers
 from envlock.build.place import Place
@@ -49,11 +50,15 @@ class StepSandbox:
             self._activation = cross_activation(place, self.prefix, step.environment.pins.request.subdir)
         else:
             self._activation = activation_script(self.prefix.path, self.prefix.seen)
-        set_up_compilers(step, place, self.prefix, needed, uses_compiler_cache)
+        self._needed = needed
+        self._cache_is_waiting = set_up_compilers(step, place, self.prefix, needed, uses_compiler_cache)
         step.provide(place, self.prefix)
 
     def run_logged(self, script: str, log: Path) -> bool:
         """Says whether it passed."""
+        if self._cache_is_waiting:  # Only now has every kind of step filled its folder.
+            note_surroundings(self._step, self.place, self._needed)
+            self._cache_is_waiting = False
         command = self._command(script, 'exec "$BASH" -e "$TMPDIR/.script"')
         with log.open("ab") as sink:
             return jail.run(self.place.sandbox, self._jail(), command, sink) == 0

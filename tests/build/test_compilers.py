@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from envlock.build.compilers.compile_commands import entries
+from envlock.build.compilers.emulator import emulator_for
 from tests.support.builds import delivered, hashes, members, step
 from tests.support.local import value
 from tests.support.project import commit
@@ -215,3 +216,55 @@ def test_an_editable_gets_hits_though_its_folder_is_new_each_time(real):
     [ccache, *_] = real.store.glob("v1/envs/*/bin/ccache")
     statistics = subprocess.run([ccache, "-d", cache, "--print-stats"], capture_output=True, text=True).stdout
     assert "direct_cache_hit\t1\n" in statistics and "\ncache_miss\t3\n" in statistics
+
+
+CROSS_MODULE = """
+#include <Python.h>
+#include <iostream>
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "mine", NULL, -1, NULL};
+PyMODINIT_FUNC PyInit_mine(void) {
+    std::cout << "loaded " << 1.5 << std::endl;
+    return PyModule_Create(&definition);
+}
+"""
+CROSS_BUILDS = {
+    "setuptools.build_meta": (
+        "setuptools",
+        "setup.py",
+        "import setuptools as s\ns.setup(py_modules=['tool'], ext_modules=[s.Extension('mine', ['m.cc'])])",
+    ),
+    "scikit_build_core.build": (
+        "scikit-build-core",
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.20)\nproject(mine CXX)\n"
+        "find_package(Python REQUIRED COMPONENTS Development.Module)\npython_add_library(mine MODULE m.cc WITH_SOABI)\n"
+        "install(TARGETS mine DESTINATION .)\ninstall(FILES tool.py DESTINATION .)",
+    ),
+    "mesonpy": (
+        "meson-python",
+        "meson.build",
+        "project('mine', 'cpp')\npy = import('python').find_installation(pure: false)\n"
+        "py.extension_module('mine', 'm.cc', install: true)\npy.install_sources('tool.py')",
+    ),
+}
+TOOL = """
+import subprocess, sys
+def main():
+    subprocess.run([sys.executable, "-c", "import mine, platform; print('on', platform.machine())"], check=True)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", CROSS_BUILDS)
+def test_a_backend_compiles_for_another_processor_and_its_tests_run_under_qemu(real, backend):
+    assert emulator_for("linux-aarch64"), "this test needs qemu-user-static"
+    requirement, name, text = CROSS_BUILDS[backend]
+    body = "[dependencies]\npython = '3.12.*'\n[outputs.mine]\nkind = 'wheel'\nproject = '.'\ntest.script = 'tool'"
+    real.write(body, platforms=["linux-64", "linux-aarch64"])
+    table = f"[build-system]\nrequires = ['{requirement}']\nbuild-backend = '{backend}'\n"
+    table += "[project]\nname = 'mine'\nversion = '1'\nscripts.tool = 'tool:main'\n"
+    commit(real.folder, {"pyproject.toml": table, name: text, "m.cc": CROSS_MODULE, "tool.py": TOOL})
+    [wheel] = hashes(real.json("build", "--platform", "linux-aarch64"))
+    assert re.fullmatch(r"mine-1-cp312-cp312-manylinux.*_aarch64\.whl", wheel)
+    assert "mine.cpython-312-aarch64-linux-gnu.so" in members(real.folder / "dist" / wheel)
+    assert "loaded 1.5\non aarch64" in real.out("build", "--log", "mine.test:default@linux-aarch64")

@@ -14,9 +14,9 @@ from envlock.build.place import Place
 from envlock.build.steps.backend import LocalStep
 from envlock.build.steps.sandboxed import SandboxedStep
 from envlock.build.steps.step import BuildEnvironment, Needed
-from envlock.store.listing import read_chunks, walk
 
 _C_FAMILY = {".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".ipp", ".tpp", ".tcc"}
+_SURROUNDINGS = "surroundings"
 _FILTER_NEEDS = ("bash", "grep", "b2sum", "cat", "rm")
 
 # ccache hashes neither the value of a prefix map, nor what plain assembly includes, nor always this machine's
@@ -31,7 +31,8 @@ _CALL = """if [[ $action == compile && ! $CCACHE_DISABLE ]]; then
   done
   if [[ $can_cache ]]; then
     export {settings}
-    export OBJC_INCLUDE_PATH=${{OBJC_INCLUDE_PATH:+$OBJC_INCLUDE_PATH:}}/{surroundings}${{maps//:/_}}
+    read -r surroundings < {surroundings}
+    export OBJC_INCLUDE_PATH=${{OBJC_INCLUDE_PATH:+$OBJC_INCLUDE_PATH:}}/$surroundings${{maps//:/_}}
     {more}
     exec {ccache} "$compiler" "$@"
   fi
@@ -42,7 +43,7 @@ _FOR_NVCC = (
 )
 
 
-def compiler_cache(step: SandboxedStep, place: Place, toolchain: Toolchain, needed: Needed) -> Part | None:
+def compiler_cache(step: SandboxedStep, place: Place, toolchain: Toolchain) -> Part | None:
     """None where ccache cannot be had or cannot work. A build is then only slower."""
     pins = step.environment.compiler_cache
     is_plain_path = not set(place.top.seen) & set(" $")  # ccache would split or expand its settings.
@@ -70,7 +71,7 @@ def compiler_cache(step: SandboxedStep, place: Place, toolchain: Toolchain, need
         for_c = 'set -- "-fdebug-prefix-map=$ENVLOCK_WORK=." "$@"'
     fields = {
         "settings": " ".join(f"{name}={shlex.quote(value)}" for name, value in settings.items()),
-        "surroundings": _surroundings(step, place, needed),
+        "surroundings": shlex.quote(place.tools.inner(_SURROUNDINGS).seen),
         "ccache": shlex.quote(f"{prefix.seen}/bin/ccache"),
     }
 
@@ -92,20 +93,36 @@ def _folder(step: SandboxedStep, place: Place) -> Path:
     return store.path(name)
 
 
-def _surroundings(step: SandboxedStep, place: Place, needed: Needed) -> str:
-    """A digest of all that could bring a new header ahead of one that was found before. Direct mode would miss that.
+def note_surroundings(step: SandboxedStep, place: Place, needed: Needed) -> None:
+    """Leave a digest of all that could bring a new header ahead of one that was found before, for direct mode.
 
     An edit of a C file leaves it alone. After any other, hits are found by preprocessing.
     """
     context = place.context
     inputs = step.inputs_but_files(context) if isinstance(step, LocalStep) else step.inputs(context, needed)
-    digest = blake3(key_of({label: each for label, each in inputs.items() if not label.startswith("source ")}).encode())
-    files = walk(str(place.work.path), keep=lambda path: os.path.basename(path) != ".git")
-    for path, child in sorted(files, key=lambda each: each[0]):
-        digest.update(os.fsencode(path) + b"\0")
-        if child.is_symlink():
-            digest.update(os.fsencode(os.readlink(child)))
-        elif child.is_file() and os.path.splitext(path)[1] not in _C_FAMILY:
-            for chunk in read_chunks(child):
-                digest.update(chunk)
-    return digest.hexdigest(16)
+    settings = {label: value for label, value in inputs.items() if not label.startswith("source ")}
+    downloads = {label: value for label, value in inputs.items() if label.startswith("source $")}
+    digest = blake3(key_of(settings, downloads).encode())
+    _hash_folder(digest, str(place.work.path))
+    (place.tools.path / _SURROUNDINGS).write_text(f"{digest.hexdigest(16)}\n")
+
+
+def _hash_folder(digest: blake3, folder: str) -> None:
+    """Access times stay as they are, since they will tell what the build read."""
+    descriptor = _open_unnoticed(folder, os.O_RDONLY)
+    try:
+        for child in sorted(os.scandir(descriptor), key=lambda child: child.name):
+            digest.update(os.fsencode(child.name) + b"\0")
+            if child.is_dir(follow_symlinks=False) and child.name != ".git":
+                _hash_folder(digest, f"{folder}/{child.name}")
+            elif child.is_file(follow_symlinks=False) and os.path.splitext(child.name)[1] not in _C_FAMILY:
+                with open(f"{folder}/{child.name}", "rb", opener=_open_unnoticed) as file:
+                    while chunk := file.read(1 << 20):
+                        digest.update(chunk)
+    finally:
+        os.close(descriptor)
+    digest.update(b"/")
+
+
+def _open_unnoticed(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NOATIME)

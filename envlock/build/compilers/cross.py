@@ -55,7 +55,7 @@ def describe_target(target: Shown, place: Place, toolchain: Toolchain, with_pyth
     """To the build systems."""
     if with_python:
         _describe_python(target, place, toolchain)
-    place.export("CMAKE_TOOLCHAIN_FILE", _write(place, "toolchain.cmake", _cmake_file(target, toolchain)))
+    place.export("CMAKE_TOOLCHAIN_FILE", _write(place, "toolchain.cmake", _cmake_file(target, place, toolchain)))
     place.export("ENVLOCK_MESON_CROSS_FILE", _write(place, "meson.ini", _meson_file(place, toolchain)))
     place.prologue.append(
         'export MESON_ARGS="${MESON_ARGS//--cross-file[= ]\\/dev\\/null/} --cross-file=$ENVLOCK_MESON_CROSS_FILE"'
@@ -88,17 +88,22 @@ def _describe_python(target: Shown, place: Place, toolchain: Toolchain) -> None:
         return
     copy = _write(place, f"python/{_SYSCONFIG}.py", data.read_text("utf-8", "surrogateescape") + _DROP_COMPILER_COMPAT)
     place.prologue.append(f"export PYTHONPATH={shlex.quote(copy.rpartition('/')[0])}${{PYTHONPATH:+:$PYTHONPATH}}")
+    for script in target.path.glob("bin/python*-config"):
+        place.add_program(script.name, f'exec bash {shlex.quote(f"{target.seen}/bin/{script.name}")} "$@"')
     place.export("_PYTHON_SYSCONFIGDATA_NAME", _SYSCONFIG)
     place.export("_PYTHON_HOST_PLATFORM", f"linux-{toolchain.machine}")
     place.prologue.append(_PYTHON_FACTS)
 
 
-def _cmake_file(target: Shown, toolchain: Toolchain) -> str:
-    """CMake takes the compilers from CC and CXX."""
+def _cmake_file(target: Shown, place: Place, toolchain: Toolchain) -> str:
+    """CMake takes the compilers from CC and CXX. It must find the target's python3-config before this machine's."""
     return f"""set(CMAKE_SYSTEM_NAME Linux)
 set(CMAKE_SYSTEM_PROCESSOR {toolchain.machine})
 list(APPEND CMAKE_FIND_ROOT_PATH [==[{target.seen}]==] [==[{toolchain.sysroot.seen}]==])
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+list(APPEND CMAKE_PROGRAM_PATH [==[{place.tools.seen}/bin]==])
+set(Python_FIND_VIRTUALENV STANDARD)
+set(Python3_FIND_VIRTUALENV STANDARD)
 """
 
 

@@ -17,10 +17,11 @@ from envlock.build.steps.step import Needed
 from envlock.lockfile.model import has_compiler
 
 
-def set_up_compilers(step: SandboxedStep, place: Place, prefix: Shown, needed: Needed, uses_cache: bool) -> None:
+def set_up_compilers(step: SandboxedStep, place: Place, prefix: Shown, needed: Needed, uses_cache: bool) -> bool:
+    """Says whether they use the compiler cache."""
     environment = step.environment
     if not (environment.target or has_compiler(environment.pins)):
-        return
+        return False
     toolchain = Toolchain(environment, prefix)
     parts: list[Part] = []
     if environment.target:
@@ -35,12 +36,14 @@ def set_up_compilers(step: SandboxedStep, place: Place, prefix: Shown, needed: N
     parts.append(log_calls)
     if toolchain.program("nvcc"):
         parts.append(steady_nvcc(place, toolchain))
-    if uses_cache and (cache := compiler_cache(step, place, toolchain, needed)):
+    cache = compiler_cache(step, place, toolchain) if uses_cache else None
+    if cache:
         parts.append(cache)
     add_wrappers(place, toolchain, parts)
     if _can_map_paths(step, place):
         maps = shlex.quote(f" -ffile-prefix-map={place.top.seen}=. -ffile-prefix-map={prefix.seen}=env")
         place.prologue.append(f'export CFLAGS="$CFLAGS"{maps} CXXFLAGS="$CXXFLAGS"{maps}')
+    return cache is not None
 
 
 def _can_map_paths(step: SandboxedStep, place: Place) -> bool:
