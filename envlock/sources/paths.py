@@ -1,6 +1,7 @@
 """A file or folder on this machine, as a source."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import cast
@@ -16,6 +17,8 @@ from envlock.inputs.files import file_digest, starts_as_a_key
 from envlock.store.contents import content_of, copy_out
 from envlock.store.listing import Entry, Kind
 from envlock.store.memos import asked
+
+_UNDECODED = re.compile("[\udc80-\udcff]")  # How Python holds the bytes of a name that are not UTF-8.
 
 
 class ProjectPath(msgspec.Struct, frozen=True, dict=True):
@@ -58,7 +61,7 @@ class ProjectPath(msgspec.Struct, frozen=True, dict=True):
 
 def checked_entries(folder: str, found: list[tuple[str, str, bytes]]) -> list[Entry]:
     for name, _, _ in found:
-        if not name.isascii() and not name.isprintable():
+        if not name.isascii() and _UNDECODED.search(name):
             path = f"{folder}/{name}"
             raise EnvlockError(f"{path!r} is not a UTF-8 name", "rename it, or list it in .gitignore")
     return without_keys(folder, found)

@@ -11,6 +11,7 @@ from envlock.base import report
 from envlock.base.errors import some
 from envlock.base.files import is_within, symlink_atomic
 from envlock.build.python.editable import binaries_in, products_of
+from envlock.build.python.editor_commands import COMPILE_COMMANDS
 from envlock.context import Context
 from envlock.inputs import saved
 from envlock.inputs.files import file_digest
@@ -45,6 +46,7 @@ def _link_products(context: Context, root: str, environment: str, objects: list[
         _remove_unwanted({ledger.name: _listed(ledger, root) for ledger in ledgers.iterdir()}, environment, wanted)
         saved.Saved(str(ledgers / environment), sorted(wanted), inputs.Record(), seal(root)).write()
         foreign = [link for link, target in wanted.items() if not _put(link, target)]
+        foreign = [link for link in foreign if os.path.basename(link) != COMPILE_COMMANDS]  # One's own is no fault.
         if foreign:
             names = some(os.path.relpath(link) for link in foreign)
             report.warn(f"the build of an editable makes {names} otherwise; remove your copy to get the build's")

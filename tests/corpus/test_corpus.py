@@ -50,7 +50,9 @@ def contents(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = [name for name in archive.namelist() if not name.endswith(("/", "/RECORD")) and ".libs/" not in name]
         files = {name: archive.read(name) for name in names}
-    return {name: "" if data.startswith(b"\x7fELF") or name.endswith("/WHEEL") else data for name, data in files.items()}
+    return {
+        name: "" if data.startswith(b"\x7fELF") or name.endswith("/WHEEL") else data for name, data in files.items()
+    }
 
 
 @pytest.mark.parametrize("name", CHOSEN)

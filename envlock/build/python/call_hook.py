@@ -130,6 +130,7 @@ class HookRunner:
     def _unpack_sdist(self, sdist: Path, out: Path) -> None:
         """Packing makes it again, with no times or owners in it."""
         with reading(sdist.name, "the build backend made it"), sdist.open("rb") as stream:
+            out.rmdir()
             writer = TreeWriter(out, sdist.stat().st_size)
             unpack_tar(stream, writer)
             writer.finish()

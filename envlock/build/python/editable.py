@@ -13,6 +13,7 @@ import msgspec
 from envlock import inputs
 from envlock.base import host
 from envlock.base.files import remove, symlink_atomic
+from envlock.build.python.editor_commands import COMPILE_COMMANDS
 from envlock.build.python.products import Layout, holds, is_binary
 from envlock.build.python.snapshot import Snapshot
 from envlock.context import Context
@@ -54,8 +55,9 @@ def finish_wheel(snapshot: Snapshot, read: list[str], wheel: Path, name: str) ->
     named = layout.named_in(wheel_files)
     if not (layout.modules or linked or named):
         return False
-    if layout.modules or linked:
-        _add_finder(wheel, name, snapshot, layout.finder_table(), linked)
+    opened = [path for path in linked if os.path.basename(path) != COMPILE_COMMANDS]
+    if layout.modules or opened:
+        _add_finder(wheel, name, snapshot, layout.finder_table(), opened)
     # What the build read stays as it saw it, for backends that look at it again at each import.
     _link_to_project(snapshot, snapshot.files.keys() - {*read, *made})
     _write_products(snapshot, {*layout.modules, *linked, *layout.code_under(named)}, linked)

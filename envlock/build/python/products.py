@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
+from envlock.build.python.editor_commands import COMPILE_COMMANDS
 from envlock.build.python.snapshot import Snapshot
 from envlock.inputs.selection import parents_of
 from envlock.store.listing import read_chunks
@@ -21,6 +22,7 @@ class Layout:
         """`made` are the files that the build added or changed."""
         self._copy, self._project, self._files = snapshot.copy, snapshot.folder, snapshot.files
         self._made = made
+        self._compile_commands = os.path.join(snapshot.inner, COMPILE_COMMANDS)
         self._folders = parents_of(set(snapshot.files))
         # A new folder at the top is a package if it says so. Any other is the backend's own, such as build/.
         with_python = [*snapshot.files, *(path for path in made if self._is_top_of_new_package(path))]
@@ -54,7 +56,7 @@ class Layout:
             if ending in (".c", ".cpp") and stem in sources:
                 continue  # Cython's step on the way to a module.
             is_data = self._is_in_package(path) and path not in self._files
-            if is_data or (self._is_in_use(path) and is_binary(self._copy / path)):
+            if is_data or path == self._compile_commands or (self._is_in_use(path) and is_binary(self._copy / path)):
                 found.append(path)
         return sorted(found)
 

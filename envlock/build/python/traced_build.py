@@ -14,6 +14,7 @@ from envlock import inputs
 from envlock.base.files import remove
 from envlock.build.place import Place, Shown
 from envlock.build.python import editable
+from envlock.build.python.editor_commands import write_compile_commands
 from envlock.build.python.read_trace import read_trace
 from envlock.build.python.snapshot import Snapshot
 from envlock.build.runner import Runner
@@ -31,6 +32,7 @@ from envlock.store.store import ObjectKind, Store
 from envlock.store.substitutes import StepResult
 
 _MOST_TRACES = 16
+_COMPILE_LOG = ".compiled"
 
 
 def traced_result(runner: Runner, step: TracedStep, again: bool = False) -> StepResult:
@@ -128,6 +130,8 @@ class _TracedBuild:
             out = top / "out"
             trace = read_trace(box.place.temporary.path, str(snapshot.copy), snapshot)
             remove(snapshot.copy / ".git")
+            if step.makes_editable:
+                write_compile_commands(snapshot, box.place.temporary.path / _COMPILE_LOG)
             needs_snapshot = self._point_at_project(snapshot, trace, out)
             keeps = [self._traces_name]
             if needs_snapshot:
@@ -157,6 +161,7 @@ def _work_in(snapshot: Snapshot, place: Place) -> None:
     place.work = Shown(snapshot.copy, str(snapshot.copy))
     place.show(snapshot.copy, writable=True)
     snapshot.show(place)
+    place.export("ENVLOCK_COMPILE_LOG", f"{place.temporary.seen}/{_COMPILE_LOG}")
 
 
 @contextmanager

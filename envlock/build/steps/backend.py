@@ -1,5 +1,7 @@
 """Steps that call a Python project's build backend, as PEP 517 and PEP 660 say."""
 
+import os
+
 import msgspec
 from msgspec.structs import replace
 
@@ -76,6 +78,7 @@ class BackendStep(SandboxedStep, frozen=True, kw_only=True):
 
         super().provide(place, prefix)
         provide(place, prefix, self.downloads, self.crates)
+        place.export("PROJECT", os.path.normpath(f"{place.work.seen}/{self.call.folder}"))
 
     def exports(self) -> list[str]:
         own = [f"export {name}={with_variables(value)}" for name, value in self.call.options.env.items()]
