@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envlock.base.toml_text import toml_value
-from envlock.build.steps.backend import BackendStep
 from envlock.build.steps.sandboxed import SandboxedStep
+from envlock.build.steps.script import ScriptStep
 from envlock.store.listing import walk
 
 _WANTS_NETWORK = re.compile(
@@ -37,8 +37,6 @@ def network_hints(step: SandboxedStep, log: Path, top: Path) -> list[str]:
     failure = _WANTS_NETWORK.search(text)
     if not failure:
         return []
-    if not step.sources_key:
-        return ["tests have no network: leave out those that need one"]
     wanted = _of_cmake(text, top / "work") or _nearest_address(text, failure.start())
     if wanted is None:
         return ["a build has no network: declare what it downloads under [sources]"]
@@ -46,7 +44,7 @@ def network_hints(step: SandboxedStep, log: Path, top: Path) -> list[str]:
     lines = [f"a build has no network, and this one asked for {address}. To supply that, add"]
     lines += [f"    [sources.{wanted.name}]", *(f"    {key} = {toml_value(text)}" for key, text in wanted.keys.items())]
     lines.append(f'and `sources = ["{wanted.name}"]` in {step.sources_key}')
-    if not isinstance(step, BackendStep):
+    if isinstance(step, ScriptStep):
         lines.append(f"the script then finds it in the folder {wanted.name}")
     elif not wanted.is_cmakes:
         lines.append(f"the build then finds it at $SOURCES/{wanted.name}; name that in `env` or `config-settings`")

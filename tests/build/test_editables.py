@@ -1,6 +1,7 @@
 """Editables with compiled code, built by real backends."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -72,8 +73,13 @@ def test_each_cell_and_each_branch_has_its_own_binary(real, backend):
     assert [value(real, "mine.SEEN", "-e", name) for name in ("default", "yaml")] == ["main plain", "main yaml"]
     assert (
         git(real.folder, "status", "--porcelain", "--ignored", "--", ":!*__pycache__*")
-        == "?? envlock.lock\n!! .envlock/"
+        == "?? compile_commands.json\n?? envlock.lock\n!! .envlock/"
     )
+    # An editor runs this command, outside any sandbox, and must be led to the project's own files.
+    [entry] = json.loads((real.folder / "compile_commands.json").read_text())
+    assert entry["file"] == f"{real.folder}/m.c" and entry["directory"] == str(real.folder)
+    flags = [word for word in entry["arguments"] if word.startswith(("-I", "-D", "-isystem", "/"))]
+    assert f"{real.folder}/word.hip" in subprocess.check_output([*flags, "-M"], cwd=entry["directory"], text=True)
     assert takes_the_fast_path(real) and takes_the_fast_path(real, "-e", "yaml")
     both = real.out("run", "--all", "python", "-c", "import mine; print(mine.SEEN, mine.__file__)").splitlines()[:2]
     assert sorted(both) == [f"main {cell} {real.folder}/mine/__init__.py" for cell in ("plain", "yaml")]

@@ -1,4 +1,4 @@
-"""The five example builds, with their committed locks."""
+"""The example builds, with their committed locks."""
 
 import re
 import runpy
@@ -87,3 +87,18 @@ def test_model_compile(spec):
     project.run("trust")  # Its toolchain is outside this copy.
     project.run("build", "--locked")
     assert delivered(project, "network-batch8") == {"program.bin": "batch 8: Relu\n", "constants.bin": "scale: 0.5\n"}
+
+
+def test_xxhash(spec):
+    report = spec("xxhash").json("build", "--locked", "-p", "linux-64")
+    assert built(report) == ["core", "wrapper:py312", "wrapper:py313"]
+    assert [check["status"] for check in report["checks"] if check["tests"]] == ["passed", "passed"]
+
+
+def test_sdists(spec):
+    project = spec("sdists")
+    report = project.json("build", "--locked", "pyyaml", "-e", "py313t")
+    [name] = hashes(report)
+    assert name.startswith("pyyaml-6.0.5-cp313-cp313t-manylinux")
+    assert [path for path in members(project.folder / "dist" / name) if path.startswith("pyyaml.libs/libyaml")]
+    assert [check["status"] for check in report["checks"]] == ["passed", "passed"]

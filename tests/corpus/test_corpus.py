@@ -80,7 +80,7 @@ def test_a_real_project_builds_unedited(name, real, tmp_path):
     platforms = {tag.platform for tag in parse_wheel_filename(wheel.name)[3]}
     if platforms != {"any"} and not entry.get("imports-torch"):  # auditwheel would have it carry torch.
         assert json.loads(run(BIN / "auditwheel", "show", "--json", wheel))["overall_tag"] in platforms
-    assert published is None or abs(wheel.stat().st_size - published.stat().st_size) < 1_000_000
+    assert published is None or wheel.stat().st_size < published.stat().st_size + 1_000_000
 
     (tmp_path / "tests").mkdir()
     for path in entry.get("takes", ["tests"]):

@@ -81,7 +81,8 @@ class ProjectCell:
             environment = build.environment if self._is_cross else self._scope.environment(tests)
             source = build.project if isinstance(build, LocalStep) else build.sources["source"]
             folder = build.call.folder.removeprefix("source/")
-            found.append((WheelTest.of(wheels, self._cell, environment, table.test, source, folder), tests))
+            test = WheelTest.of(wheels, self._cell, environment, table.test, source, folder, self._scope.source)
+            found.append((test, tests))
         if not self._is_cross:
             return [check for check, _ in found]
         return [emulated(self._scope, check, target, build.environment, own.name) for check, target in found]

@@ -174,7 +174,7 @@ class StepsPlan:
         check: WheelCheck
         if role is Role.TEST and table.test:
             view = self._scope.view(self._project.root)
-            check = WheelTest.of(wheels, run.cell, environment, table.test, view, view.inner)
+            check = WheelTest.of(wheels, run.cell, environment, table.test, view, view.inner, self._scope.source)
         else:
             check = ImportCheck.of(wheels, run.cell, environment, table.imports or [])
         if not self._native:

@@ -1,6 +1,7 @@
 """Steps that try what other steps made, and deliver nothing."""
 
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -123,13 +124,14 @@ class WheelTest(WheelCheck, frozen=True, kw_only=True):
         table: WheelTestTable,
         source: Source,
         folder: str,
+        declared: Callable[[str], Source],
     ) -> "WheelTest":
         return cls(
             name=f"{wheels[0].name}.test",
             cell=cell,
             environment=environment,
             needs=_numbered(wheels),
-            sources={"project": source},
+            sources={"project": source} | {f"sources/{name}": declared(name) for name in table.sources},
             script=table.script.replace("\r\n", "\n"),
             folder=folder,
             env=table.env,
@@ -142,7 +144,7 @@ class WheelTest(WheelCheck, frozen=True, kw_only=True):
 
     @property
     def sources_key(self) -> str:
-        return ""
+        return f"the `test` of [outputs.{self.wheel.name}]"
 
     def inputs(self, context: Context, needed: Needed) -> Inputs:
         return super().inputs(context, needed) | {"test": key_of(self.folder, self.env)}
@@ -151,6 +153,7 @@ class WheelTest(WheelCheck, frozen=True, kw_only=True):
         super().provide(place, prefix)
         empty = place.work.inner("test")
         place.export("PROJECT", f"{place.work.seen}/project/{self.folder}".rstrip("/"))
+        place.export("SOURCES", f"{place.work.seen}/sources")
         place.prologue.append('export WHEEL="$(printf %s "$NEEDS"/wheel0/*.whl)"')
         place.prologue.append(f"mkdir -p {shlex.quote(empty.seen)} && cd {shlex.quote(empty.seen)}")
 

@@ -107,5 +107,5 @@ class SandboxedStep(Step, frozen=True, kw_only=True):
 
     @property
     def sources_key(self) -> str:
-        """Where the manifest lists its sources, or "" if it takes none."""
+        """Where the manifest lists its sources."""
         return f"[steps.{self.name}]"

@@ -25,6 +25,8 @@ def check_build_tables(manifest: Manifest, workspace: Workspace) -> None:
         _check_exist(f"steps.{name}.toolchains", step.toolchains, manifest, "toolchains")
     for name, output in manifest.outputs.items():
         _check_exist(f"outputs.{name}.steps", output.steps, manifest, "steps")
+        if output.test:
+            _check_exist(f"outputs.{name}.test.sources", output.test.sources, manifest, "sources")
         _check_output(name, output, workspace)
     for name, source in manifest.sources.items():
         others = [other for other in source.named_submodules.values() if "/" not in other]  # The rest are addresses.

@@ -70,6 +70,7 @@ class WheelTestTable(Table, frozen=True):
     pypi_dependencies: dict[str, PypiValue] = {}
     extras: list[str] = []
     groups: list[str] = []
+    sources: list[str] = []
     env: dict[str, str] = {}
     gpu: bool = False
     skip: list[str] = []
