@@ -17,7 +17,7 @@ from envlock.project.builds.environments import (
     with_output_needs,
 )
 from envlock.project.builds.matrix import BuildMatrix
-from envlock.project.builds.projects import ProjectOutput, declared_project, implied_project
+from envlock.project.builds.projects import ProjectOutput, declared_project, implied_project, pyproject_in
 from envlock.project.builds.source_pins import source_requests
 from envlock.project.builds.validation import check_build_tables, check_build_uses
 from envlock.project.compose import compose
@@ -133,21 +133,26 @@ def _project_outputs(
         if table.project is not None:
             with located(f"outputs.{name}"):
                 projects[name] = declared_project(table, manifest, root)
-    implied = implied_project(root, manifest)
-    if implied and (to_build or _locks_own_wheels(root / workspace.lockfile, manifest, implied, is_pixis)):
+    if to_build or _locks_own_wheels(root, manifest, workspace, is_pixis):
+        implied = implied_project(root, manifest)
         name = workspace.name or root.name
-        projects[f"{name}-wheel" if name in manifest.outputs else name] = implied
+        if implied:
+            projects[f"{name}-wheel" if name in manifest.outputs else name] = implied
     return projects
 
 
-def _locks_own_wheels(lock: Path, manifest: schema.Manifest, implied: ProjectOutput, is_pixis: bool) -> bool:
-    """A manifest of pixi's has asked for no wheels, nor has a lock without them gone stale. There `build` adds them."""
-    if implied.has_build_system and not (is_pixis or manifest.steps):
+def _locks_own_wheels(root: Path, manifest: schema.Manifest, workspace: schema.Workspace, is_pixis: bool) -> bool:
+    """Where they may not be meant, or a lock has done without them, only `build` adds them to the lock."""
+    is_meant = not is_pixis and bool(pyproject_in(root).build_system)
+    if is_meant and not manifest.steps:
         return True
+    if not any(inputs.is_file(root / name) for name in ("pyproject.toml", "setup.py")):
+        return False
     try:
-        return f'[environments."{Role.WHEEL}:'.encode() in inputs.read(lock)
+        with inputs.Recording(apart=True):  # Whoever uses the lock records it, once it is up to date.
+            return f'[environments."{Role.WHEEL}:'.encode() in inputs.read(root / workspace.lockfile)
     except OSError:
-        return not is_pixis
+        return is_meant
 
 
 def _strings(value: object) -> Iterator[str]:

@@ -241,6 +241,12 @@ def test_a_step_beside_a_build_system_does_not_stop_the_wheels(local):
     assert len(hashes(local.json("build", "--locked"))) == 2
 
 
+def test_a_setup_py_is_not_run_until_its_wheels_are_asked_for(local):
+    local.file("setup.py", "raise SystemExit('it sets up something else')")
+    local.depends("").run("install")
+    assert takes_the_fast_path(local) and "setuptools" in local.fails("build")
+
+
 def test_a_manifest_of_pixis_locks_its_wheels_only_to_build_them(local, index, channel):
     head = f"[tool.pixi.workspace]\nchannels = ['{channel.path}']\nplatforms = ['linux-64']\n"
     at_the_top(local, "files['mine.py'] = ''", head + mixed(index, "", python=MINOR).replace("[", "[tool.pixi."))

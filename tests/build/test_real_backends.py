@@ -69,12 +69,12 @@ def test_an_abi3_wheel_is_built_once_from_python_3_7_with_sources_above_it(real)
     setup = """
         from setuptools import Extension, setup
         macros = [("Py_LIMITED_API", "0x03070000")]
-        module = Extension("fast", ["../core/m.c"], py_limited_api=True, define_macros=macros)
+        module = Extension("fast", ["m.c"], ["../core"], py_limited_api=True, define_macros=macros)
         setup(name="fast", version="1", ext_modules=[module], options={"bdist_wheel": {"py_limited_api": "cp37"}})
     """
     output = "[outputs.fast]\nkind = 'wheel'\nproject = 'python'\ntest.script = 'python $PROJECT/t.py'"
     real.write(f"[matrix]\npython = ['3.12', '3.7']\n{output}")
-    files = {"python/setup.py": setup, "python/t.py": "import fast; print(fast.__doc__)", "core/m.c": MODULE}
+    files = {"python/setup.py": setup, "python/t.py": "import fast; print(fast.__doc__)", "python/m.c": MODULE}
     commit(real.folder, files | {"core/word.h": '#define WORD "first"'})
     report = real.json("build")
     assert built(report) == ["fast:py37"] and [name.split("-")[2:4] for name in hashes(report)] == [["cp37", "abi3"]]

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from envlock.base.errors import EnvlockError
-from envlock.base.versions import version_key
 from envlock.build.compilers.toolchain import Toolchain
 from envlock.build.compilers.wrappers import Compiler, Part
 from envlock.build.place import Place
@@ -46,25 +45,15 @@ def system_cxx(place: Place, toolchain: Toolchain, glibc: str) -> Part:
 
 def _derive(store: Store, toolchain: Toolchain, identity: str, machine: str, glibc: str) -> _Libraries:
     """`identity` stands for the toolchain in the memo's key."""
-    allowed = _allowed_versions(machine, glibc)
+    from envlock.build.outputs.manylinux import Manylinux  # For auditwheel.
+
+    allowed = Manylinux(machine, glibc).symbol_versions_of_target()
     try:
         content = add_tree(store, "the system's C++ library", partial(_write, toolchain, allowed))
     except (ValueError, LookupError, struct.error) as error:
         hint = "take the compiler from conda-forge, or run `envlock store verify`"
         raise EnvlockError(f"cannot read the libstdc++ of {toolchain.triplet}-gcc: {error}", hint) from None
     return _Libraries(content, _FIRST_WITH_CXX11_ABI in allowed)
-
-
-def _allowed_versions(machine: str, glibc: str) -> set[str]:
-    from auditwheel.architecture import Architecture
-    from auditwheel.libc import Libc
-    from auditwheel.policy import WheelPolicies
-
-    policies = WheelPolicies(libc=Libc.GLIBC, arch=Architecture(machine))
-    known = sorted((each for each in policies if each.name.startswith("manylinux")), key=lambda each: -each.priority)
-    reachable = [policy for policy in known if version_key(policy.name)[:2] <= version_key(glibc)]
-    policy = reachable[-1] if reachable else known[0]
-    return {f"{name}_{number}" for name, numbers in policy.symbol_versions.items() for number in numbers}
 
 
 def _write(toolchain: Toolchain, allowed: set[str], writer: TreeWriter) -> None:

@@ -41,6 +41,9 @@ class Manylinux:
     def tags_of_target(self) -> list[str]:
         return _tags(self._target)
 
+    def symbol_versions_of_target(self) -> set[str]:
+        return {f"{name}_{number}" for name, numbers in self._target.symbol_versions.items() for number in numbers}
+
     def judge(self, wheel: Path, files: list[str], carried: dict[str, str]) -> tuple[list[str], list[str]]:
         """Gives the tags, and notes. `carried` has the paths of the bundled libraries, by name."""
         needs = [(path, need) for path in files for need in self._needs(wheel / path)]

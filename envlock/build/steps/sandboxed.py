@@ -69,6 +69,8 @@ class SandboxedStep(Step, frozen=True, kw_only=True):
             inputs[f"toolchain {name}"] = toolchain.identity(context)
         for name, other in self.others.items():
             inputs[f"environment {name}"] = other.identity(context)
+        if self.environment.pins.find("cuda-nvcc-tools") and has_compiler(self.environment.pins):
+            inputs["nvcc"] = "with no process id in what it makes"
         if self.system_cxx and has_compiler(self.environment.pins):
             inputs["C++ library"] = f"that of glibc {self.environment.result_pins.request.system.get('glibc')}"
         return inputs

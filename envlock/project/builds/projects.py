@@ -29,7 +29,6 @@ class ProjectOutput(msgspec.Struct, frozen=True):
     test_requirements: list[str] = []  # Besides those in its table.
     is_implied: bool = False  # By a [build-system] or a setup.py, with no table.
     unread: list[str] = []  # Keys of [tool.cibuildwheel].
-    has_build_system: bool = True
 
 
 def declared_project(table: OutputTable, manifest: Manifest, root: Path) -> ProjectOutput:
@@ -45,7 +44,7 @@ def declared_project(table: OutputTable, manifest: Manifest, root: Path) -> Proj
         from_index = None if source[1] else manifest.sources[source[0]].pypi
         package = project_name(from_index or OWN_PROJECT)
     else:
-        pyproject = _pyproject_in(root / inputs.expand_user(table.project))
+        pyproject = pyproject_in(root / inputs.expand_user(table.project))
         package = _package(pyproject)
     return ProjectOutput(table, package, location, options, _of_groups(table, pyproject))
 
@@ -54,7 +53,7 @@ def implied_project(root: Path, manifest: Manifest) -> ProjectOutput | None:
     """The project beside the manifest, unless the manifest says how that is built."""
     if any(table.project is not None for table in manifest.outputs.values()):
         return None
-    pyproject = _pyproject_in(root)
+    pyproject = pyproject_in(root)
     if not (pyproject.build_system or inputs.is_file(root / "setup.py")):
         return None
     package = _package(pyproject)
@@ -67,19 +66,10 @@ def implied_project(root: Path, manifest: Manifest) -> ProjectOutput | None:
     options = replace(options_of(table), assignments=settings.assignments)
     requirements, unread = _pip_arguments(settings.test_requires if table.test else [], root)
     requirements += _of_groups(table, pyproject)
-    return ProjectOutput(
-        table,
-        package,
-        ".",
-        options,
-        requirements,
-        is_implied=True,
-        unread=settings.unread + unread,
-        has_build_system=bool(pyproject.build_system),
-    )
+    return ProjectOutput(table, package, ".", options, requirements, is_implied=True, unread=settings.unread + unread)
 
 
-def _pyproject_in(folder: Path) -> Pyproject:
+def pyproject_in(folder: Path) -> Pyproject:
     path = folder / "pyproject.toml"
     if not inputs.is_file(path):
         return Pyproject()

@@ -24,6 +24,8 @@ def touched(letter, path, folder_descriptor=None):
     try:
         if isinstance(path, int):
             path = os.readlink(f"/proc/self/fd/{path}")
+            if not os.path.isabs(path):  # A pipe.
+                return
         path = os.fsdecode("." if path is None else path)
         if folder_descriptor is not None:
             path = os.path.join(os.readlink(f"/proc/self/fd/{folder_descriptor}"), path)
