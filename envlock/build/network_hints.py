@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,8 @@ _WANTS_NETWORK = re.compile(
 )
 _URL = re.compile(r"""(?:https?|ftp|git|ssh)://[^\s'"`<>()\[\]]*[^\s'"`<>()\[\].,:;]""")
 _FETCH_CONTENT = re.compile(r"FetchContent_Declare\s*\(\s*([\w.-]+)([^)]*)\)", re.IGNORECASE)
+# What CMake generates from a declaration, with the variables filled in.
+_POPULATE = re.compile(r"ExternalProject_Add\(([\w.-]+)-populate\s([^)]*)\)")
 _LOG_END = 1 << 16
 _LARGEST_CMAKE_FILE = 1 << 20
 
@@ -28,6 +30,7 @@ class _Wanted(NamedTuple):
     name: str
     keys: dict[str, str]
     is_cmakes: bool = False
+    is_patched: bool = False
 
 
 def network_hints(step: SandboxedStep, log: Path, top: Path) -> list[str]:
@@ -48,6 +51,8 @@ def network_hints(step: SandboxedStep, log: Path, top: Path) -> list[str]:
         lines.append(f"the script then finds it in the folder {wanted.name}")
     elif not wanted.is_cmakes:
         lines.append(f"the build then finds it at $SOURCES/{wanted.name}; name that in `env` or `config-settings`")
+    elif wanted.is_patched:
+        lines.append("CMake runs no PATCH_COMMAND on a source that it is given: list the patches in its `patches`")
     return lines
 
 
@@ -65,15 +70,19 @@ def _nearest_address(text: str, position: int) -> _Wanted | None:
 def _of_cmake(text: str, folder: Path) -> _Wanted | None:
     """CMake's log names the content that it could not fetch, and the project's files say where that is from."""
     names = re.findall(r"([\w.-]+)-populate", text)
-    for cmake in _cmake_texts(folder) if names else ():
-        for name, arguments in _FETCH_CONTENT.findall(cmake):
+    if not names:
+        return None
+    files = list(_cmake_texts(folder))
+    for pattern in (_POPULATE, _FETCH_CONTENT):
+        for name, arguments in chain.from_iterable(map(pattern.findall, files)):
             if name.lower() == names[-1].lower():
-                return _Wanted(name.lower(), _source_keys(arguments, text), is_cmakes=True)
+                keys = _source_keys(arguments, text)
+                return _Wanted(name.lower(), keys, is_cmakes=True, is_patched="PATCH_COMMAND" in arguments)
     return None
 
 
 def _source_keys(arguments: str, log: str) -> dict[str, str]:
-    words = [word.strip('"') for word in re.sub(r"#.*", "", arguments).split()]
+    words = [word.strip('"') for word in re.sub(r"#.*|\[==\[|\]==\]", "", arguments).split()]
     given = dict(pairwise(words))
     kind = "git" if "GIT_REPOSITORY" in given else "url"
     address = given.get("GIT_REPOSITORY") or given.get("URL", "")
@@ -83,8 +92,8 @@ def _source_keys(arguments: str, log: str) -> dict[str, str]:
     if "GIT_TAG" in given:
         keys["rev"] = given["GIT_TAG"]
     algorithm, _, digest = given.get("URL_HASH", "").partition("=")
-    if algorithm.upper() == "SHA256" and "$" not in digest:
-        keys["sha256"] = digest
+    if algorithm.upper() in ("SHA256", "SHA3_512") and "$" not in digest:
+        keys[algorithm.lower().replace("_", "-")] = digest
     return keys
 
 

@@ -9,6 +9,7 @@ from envlock.build.python.repository import lend_git
 from envlock.sources.crates import cargo_config
 from envlock.sources.model import Source
 from envlock.store.contents import files_of
+from envlock.store.listing import FIXED_TIME
 
 # CMake reads a toolchain file before any project's code, whichever backend or script starts it.
 _FETCH_CONTENT = """if(NOT "$ENV{ENVLOCK_CMAKE_TOOLCHAIN}" STREQUAL "")
@@ -39,6 +40,7 @@ def _provide_sources(place: Place, downloads: Mapping[str, Source]) -> None:
     ]
     toolchain = place.tools.inner("sources.cmake")
     toolchain.path.write_text(_FETCH_CONTENT + "\n".join(lines) + "\n")
+    os.utime(toolchain.path, (FIXED_TIME, FIXED_TIME))  # It is written for each run, and CMake would configure again.
     place.prologue.append('export ENVLOCK_CMAKE_TOOLCHAIN="$CMAKE_TOOLCHAIN_FILE"')
     place.export("CMAKE_TOOLCHAIN_FILE", toolchain.seen)
 
