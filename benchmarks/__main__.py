@@ -6,7 +6,7 @@ import os
 
 from benchmarks.harness import Bench
 
-GROUPS = ("conda", "pypi", "gpu", "builds", "caches", "moving", "scale")
+GROUPS = ("conda", "pypi", "gpu", "builds", "projects", "caches", "moving", "scale")
 
 parser = argparse.ArgumentParser(prog="./dev bench")
 parser.add_argument("groups", nargs="*", metavar="GROUP", help=f"any of {', '.join(GROUPS)}; by default all")

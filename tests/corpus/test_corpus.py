@@ -2,21 +2,17 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
-import tarfile
-import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
 from packaging.utils import parse_wheel_filename
-from pypi_simple import PyPISimple
 
+from tests.support.corpus import PROJECTS, download_sdist, unpack
 from tests.support.local import MINOR
 
-PROJECTS = tomllib.loads(Path(__file__).with_name("projects.toml").read_text())
 CHOSEN = [name for name, entry in PROJECTS.items() if entry.get("ci") or os.environ.get("ENVLOCK_TEST_CORPUS")]
 BIN = Path(sys.executable).parent
 
@@ -27,22 +23,11 @@ def run(*command, **more):
     return done.stdout
 
 
-def download(name, entry, folder):
-    """Gives the sdist, and the published wheel that this Python would take, if any."""
-    with PyPISimple() as index:
-        files = [file for file in index.get_project_page(name).packages if file.version == entry["version"]]
-        [sdist] = [file for file in files if file.digests.get("sha256") == entry["sha256"]]
-        index.download_package(sdist, folder / "sdist.tar.gz")
-    take = ["download", "--no-deps", "--only-binary=:all:", "-d", folder / "published", f"{name}=={entry['version']}"]
+def published_wheel(name, version, folder):
+    """The one that this Python would take, if any."""
+    take = ["download", "--no-deps", "--only-binary=:all:", "-d", folder / "published", f"{name}=={version}"]
     subprocess.run([BIN / "pip", *take], capture_output=True)
-    return folder / "sdist.tar.gz", next(folder.glob("published/*.whl"), None)
-
-
-def unpack(sdist, target):
-    with tarfile.open(sdist) as archive:
-        archive.extractall(target.with_suffix(".top"), filter="data")
-    shutil.copytree(next(target.with_suffix(".top").iterdir()), target, dirs_exist_ok=True)
-    return target
+    return next(folder.glob("published/*.whl"), None)
 
 
 def contents(wheel):
@@ -58,7 +43,7 @@ def contents(wheel):
 @pytest.mark.parametrize("name", CHOSEN)
 def test_a_real_project_builds_unedited(name, real, tmp_path):
     entry = PROJECTS[name]
-    sdist, published = download(name, entry, tmp_path)
+    sdist, published = download_sdist(name, entry, tmp_path), published_wheel(name, entry["version"], tmp_path)
     unpack(sdist, real.folder)
     head = real.write(f"[matrix]\npython = ['{MINOR}']").manifest.read_text()
     real.manifest.write_text(f"{entry.get('manifest', '')}\n{head}")

@@ -10,7 +10,7 @@ from envlock.build.compilers.emulator import emulate
 from envlock.build.compilers.nvcc import steady_nvcc
 from envlock.build.compilers.system_cxx import system_cxx
 from envlock.build.compilers.toolchain import Toolchain
-from envlock.build.compilers.wrappers import Part, add_wrappers
+from envlock.build.compilers.wrappers import Compiler, Part, add_wrappers
 from envlock.build.place import Place, Shown
 from envlock.build.steps.sandboxed import SandboxedStep
 from envlock.build.steps.step import Needed
@@ -23,7 +23,7 @@ def set_up_compilers(step: SandboxedStep, place: Place, prefix: Shown, needed: N
     if not (environment.target or has_compiler(environment.pins)):
         return False
     toolchain = Toolchain(environment, prefix)
-    parts: list[Part] = []
+    parts: list[Part] = [_without_host_sysroot]
     if environment.target:
         target = place.environment(environment.target, "target", step.packages_among(needed))
         place.export("TARGET_PREFIX", target.seen)
@@ -44,6 +44,15 @@ def set_up_compilers(step: SandboxedStep, place: Place, prefix: Shown, needed: N
         maps = shlex.quote(f" -ffile-prefix-map={place.top.seen}=. -ffile-prefix-map={prefix.seen}=env")
         place.prologue.append(f'export CFLAGS="$CFLAGS"{maps} CXXFLAGS="$CXXFLAGS"{maps}')
     return cache is not None
+
+
+def _without_host_sysroot(compiler: Compiler) -> str:
+    """Conda's older Pythons link with it, for the host's compiler. The locked one has a sysroot of its own."""
+    return """if [[ $* == *-Wl,--sysroot=/* ]]; then
+  kept=()
+  for word; do [[ $word == -Wl,--sysroot=/ ]] || kept+=("$word"); done
+  set -- "${kept[@]}"
+fi"""
 
 
 def _can_map_paths(step: SandboxedStep, place: Place) -> bool:
