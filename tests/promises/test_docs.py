@@ -3,6 +3,8 @@
 import re
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -72,6 +74,27 @@ def test_each_promise_names_a_test_that_exists(page):
 def test_the_readme(reader):
     reader.manifest.unlink(), reader.lock.unlink()
     assert "rich" in shell(reader, examples("README.md", "sh")[1])
+
+
+def test_from_first_build_to_publishing(reader):
+    uploads = []
+
+    class Index(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            uploads.append(re.search(rb'filename="(.*?)"', body)[1].decode())
+            self.send_response(200), self.end_headers()
+
+    reader.manifest.unlink(), reader.lock.unlink()
+    with HTTPServer(("127.0.0.1", 0), Index) as index:
+        threading.Thread(target=index.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{index.server_port}/"
+        reader.variables |= {"TWINE_REPOSITORY_URL": address, "TWINE_USERNAME": "me", "TWINE_PASSWORD": "x"}
+        printed = shell(reader, "exec 2>&1\n" + "".join(examples("docs/builds.md", "sh")))
+        index.shutdown()
+    assert re.search(r"py312 +py313t\ncpu +pass +pass", printed)
+    names = ["adder-1.0-cp312-cp312", "adder-1.0-cp313-cp313t", "adder-1.0.tar.gz"]
+    assert sorted(name.partition("-manylinux")[0] for name in uploads) == names
 
 
 def test_editors_and_jupyter(reader):
