@@ -69,6 +69,7 @@ def _own_variables(project: Project, target: LockTarget, prefix: Path, program: 
 def _pixi_variables(project: Project, target: LockTarget, program: str) -> dict[str, str]:
     return {
         "PIXI_EXE": program,
+        "PIXI_IN_SHELL": "1",
         "PIXI_ENVIRONMENT_NAME": target.environment,
         "PIXI_ENVIRONMENT_PLATFORMS": ",".join(project.environments[target.environment].requests),
         "PIXI_PROJECT_ROOT": str(project.root),

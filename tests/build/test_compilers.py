@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from envlock.build.compilers.compile_commands import entries
-from envlock.build.compilers.emulator import emulator_for
 from tests.support.builds import delivered, hashes, members, step
 from tests.support.local import value
 from tests.support.project import commit
@@ -256,8 +255,8 @@ def main():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("backend", CROSS_BUILDS)
-def test_a_backend_compiles_for_another_processor_and_its_tests_run_under_qemu(real, backend):
-    assert emulator_for("linux-aarch64"), "this test needs qemu-user-static"
+def test_a_backend_compiles_for_another_processor_and_its_tests_run_under_qemu(real, tools, backend):
+    real.variables["PATH"] += f":{tools}"
     requirement, name, text = CROSS_BUILDS[backend]
     body = "[dependencies]\npython = '3.12.*'\n[outputs.mine]\nkind = 'wheel'\nproject = '.'\ntest.script = 'tool'"
     real.write(body, platforms=["linux-64", "linux-aarch64"])

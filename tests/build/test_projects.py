@@ -294,6 +294,14 @@ def test_a_build_that_wants_the_network_shows_the_entry_to_add(local, said):
     assert all(text in message for text in [*WANTS[said], '`sources = ["fmt"]` in [outputs.mine]'])
 
 
+def test_a_long_traceback_does_not_hide_what_came_before(local):
+    calls = "".join(f"def f{n}(): f{n + 1}()\n" for n in range(40))
+    local_project(local, "mine", f"print('what CMake said', flush=True)\n{calls}f0()")
+    local.depends("", OUTPUT).run("lock")
+    message = local.fails("build")
+    assert "what CMake said" in message and "name 'f40' is not defined" in message
+
+
 def test_an_editables_build_has_a_shell_and_a_log(local):
     local_project(local, "mine", "print('said by the backend')", marker="in the copy")
     local.depends("mine = { path = 'mine', editable = true, env = { WORD = 'given' } }")

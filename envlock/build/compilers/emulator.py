@@ -18,8 +18,9 @@ _SYSTEM_LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libatomic.so.1")
 
 def emulator_for(subdir: str) -> str | None:
     """The host's qemu for a Linux platform's programs."""
-    name = f"qemu-{machine_of(subdir)}"
-    return machine.program(f"{name}-static") or machine.program(name)
+    processor = machine_of(subdir)
+    names = (f"qemu-{processor}-static", f"qemu-{processor}", f"qemu-execve-{processor}")  # The last is conda-forge's.
+    return next(filter(None, map(machine.program, names)), None)
 
 
 def emulate(target: Shown, place: Place, toolchain: Toolchain) -> None:

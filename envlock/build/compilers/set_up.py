@@ -1,6 +1,7 @@
 """Making a step's compilers ready for it."""
 
 import shlex
+from functools import partial
 
 from envlock.base.versions import version_key
 from envlock.build.compilers.ccache import compiler_cache
@@ -12,6 +13,7 @@ from envlock.build.compilers.system_cxx import system_cxx
 from envlock.build.compilers.toolchain import Toolchain
 from envlock.build.compilers.wrappers import Compiler, Part, add_wrappers
 from envlock.build.place import Place, Shown
+from envlock.build.steps.backend import BackendStep
 from envlock.build.steps.sandboxed import SandboxedStep
 from envlock.build.steps.step import Needed
 from envlock.lockfile.model import has_compiler
@@ -31,6 +33,8 @@ def set_up_compilers(step: SandboxedStep, place: Place, prefix: Shown, needed: N
             emulate(target, place, toolchain)
         parts.append(map_arguments(target, toolchain))
         describe_target(target, place, toolchain, with_python=not step.runs_target)
+    elif isinstance(step, BackendStep):
+        parts.append(partial(_with_environments_headers, prefix))
     if step.system_cxx:
         parts.append(system_cxx(place, toolchain, environment.result_pins.request.system["glibc"]))
     parts.append(log_calls)
@@ -53,6 +57,13 @@ def _without_host_sysroot(compiler: Compiler) -> str:
   for word; do [[ $word == -Wl,--sysroot=/ ]] || kept+=("$word"); done
   set -- "${kept[@]}"
 fi"""
+
+
+def _with_environments_headers(prefix: Shown, compiler: Compiler) -> str:
+    """Under pip they would be in /usr/include, and found even by a project that throws CFLAGS away."""
+    if compiler.is_nvcc or compiler.name.endswith("gfortran"):
+        return ""
+    return f'[[ $action != link ]] && set -- "$@" -idirafter {shlex.quote(prefix.seen)}/include'
 
 
 def _can_map_paths(step: SandboxedStep, place: Place) -> bool:

@@ -21,7 +21,14 @@ from envlock.index.pypi_metadata import Metadata, read_metadata
 from envlock.lockfile.model import Lock, Pins, PypiFile, build_target
 from envlock.lockfile.pypi_graph import version_of
 from envlock.net.urls import local_path
-from envlock.project.builds.base_tools import Language, build_tools, compiler_bounds, compiler_spec, for_own_platform
+from envlock.project.builds.base_tools import (
+    UTILITIES,
+    Language,
+    build_tools,
+    compiler_bounds,
+    compiler_spec,
+    for_own_platform,
+)
 from envlock.project.builds.source_pins import SourcePin
 from envlock.project.manifest.other_tools import check_dependencys_sources
 from envlock.project.matrix import python_spec
@@ -230,8 +237,12 @@ class SourceLocks:
         shared = [] if is_isolated else [file.name for file in self.shared_wheels(project.file, cell)]
         options, languages = rules.options_for(name), _languages(project, cell.request)
         required, optional = list(options.dependencies), _tools(cell, languages)
-        if languages:
-            (required if options.compiler else optional).append(compiler_spec(subdir, options.compiler))
+        if options.compiler == "none":  # It may bring its own.
+            optional += UTILITIES
+        elif options.compiler:
+            required.append(compiler_spec(subdir, options.compiler))
+        elif languages:
+            optional.append(compiler_spec(subdir, ""))
         request = msgspec.structs.replace(
             cell.request,
             requires=tuple(sorted(for_own_platform(spec, subdir) for spec in required)),

@@ -81,8 +81,10 @@ class BackendStep(SandboxedStep, frozen=True, kw_only=True):
         place.export("PROJECT", os.path.normpath(f"{place.work.seen}/{self.call.folder}"))
 
     def exports(self) -> list[str]:
-        own = [f"export {name}={with_variables(value)}" for name, value in self.call.options.env.items()]
-        return [*super().exports(), *own]
+        env = dict(self.call.options.env)
+        if self.downloads and "CMAKE_TOOLCHAIN_FILE" in env:  # The one that names the sources includes it.
+            env["ENVLOCK_CMAKE_TOOLCHAIN"] = env.pop("CMAKE_TOOLCHAIN_FILE")
+        return [*super().exports(), *(f"export {name}={with_variables(value)}" for name, value in env.items())]
 
     def work(self, shell: Shell) -> str | None:
         self.call_backend(shell)
