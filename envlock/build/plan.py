@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from functools import cache
 
 from envlock.base import host
-from envlock.base.errors import EnvlockError, did_you_mean, some
+from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.build.plans.of_projects import ProjectCell
 from envlock.build.plans.of_steps import NotCrossBuilt, StepsPlan
-from envlock.build.plans.planned import PlannedOutput
+from envlock.build.plans.planned import PlannedOutput, without_python
 from envlock.build.scope import BuildScope
 from envlock.build.steps.checks import GpuCheck
 from envlock.build.steps.script import ScriptStep
@@ -30,20 +30,27 @@ class Plan:
         self.not_built: dict[tuple[str, str], str] = {}
         # Steps are equal only if they are the same object, so each is made once.
         self._steps_plan = cache(self._new_steps_plan)
-        self._project_cell = cache(self._new_project_cell)
+        self._of_project = cache(self._plan_project)
 
     def _new_steps_plan(self, subdir: str) -> StepsPlan:
         assert self._project.builds is not None
         native = None if subdir == host.subdir() else self._steps_plan(host.subdir())
         return StepsPlan(self.scope, self._project.builds, subdir, native)
 
-    def _new_project_cell(self, name: str, cell: str, subdir: str) -> PlannedOutput | None:
-        project_cell = ProjectCell(self.scope, name, cell, subdir)
-        if project_cell.target is None:
-            return None
+    def _plan_project(self, name: str, subdir: str) -> list[PlannedOutput]:
+        table = self._project.outputs[name]
+        environments = {each.name: each.axes for each in self._project.environments.values()}
+        cells = [ProjectCell(self.scope, name, cell, subdir) for cell in project_cells(environments, table.kind)]
+        in_one_wheel: dict[object, list[ProjectCell]] = {}
+        for cell in (cell for cell in cells if cell.target):
+            in_one_wheel.setdefault(tuple(without_python(cell.axes).items()) if table.single else cell, []).append(cell)
         inner = inner_outputs(self._manifest, name)[1:] if name in self._manifest.outputs else []
-        axes = self._project.environments[cell].axes
-        return project_cell.planned([self._installed(each, axes, subdir) for each in inner])
+        planned = []
+        for first, *others in in_one_wheel.values():
+            packing = first.packing(others)
+            for cell in (first, *others):
+                planned.append(cell.planned(packing, [self._installed(each, cell.axes, subdir) for each in inner]))
+        return planned
 
     @property
     def subdirs(self) -> list[str]:
@@ -77,9 +84,7 @@ class Plan:
             raise NotCrossBuilt("that takes such a machine")
         if name not in self._project.projects:
             return self._steps_plan(subdir).outputs(name)
-        environments = {each.name: each.axes for each in self._project.environments.values()}
-        cells = project_cells(environments, self._project.outputs[name].kind)
-        planned = [each for cell in cells if (each := self._project_cell(name, cell, subdir))]
+        planned = self._of_project(name, subdir)
         if is_native and not planned:
             hint = "a backend needs Python 3.7 or later, and this machine among the platforms"
             raise EnvlockError(f"no cell can build {name} on {subdir}", hint)
@@ -109,10 +114,8 @@ class Plan:
     def _installed(self, name: str, axes: Axes, subdir: str) -> Step:
         if name not in self._project.projects:
             return self._steps_plan(subdir).installed(name, axes, {})
-        environments = {each.name: each.axes for each in self._project.environments.values()}
-        cells = project_cells(environments, "wheel")
-        for cell in cells:
-            planned = self._project_cell(name, cell, subdir) if environments[cell] == axes else None
-            if planned:
+        for planned in self._of_project(name, subdir):
+            if axes in planned.cells:
                 return planned.packing
-        raise EnvlockError(f"the output {name} has no one build for this environment", f"use it in {some(cells)}")
+        hint = "use it in a feature of the matrix's cells"
+        raise EnvlockError(f"the output {name} has no one build for this environment", hint)

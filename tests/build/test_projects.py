@@ -165,6 +165,16 @@ def test_a_hashed_source_is_a_project_and_can_be_patched(local, index):
     local.run("lock", "--check")
 
 
+def test_the_tables_other_keys_go_over_the_backends(local, index):
+    index.add("dep")
+    local_project(local, "mine", "files.update({'mine.py': 'import dep', 'junk.txt': ''})")
+    keys = "version = '2'\ndependencies = ['dep']\nscripts = { hello = 'mine:main' }\nexclude = ['*.txt']"
+    local.depends("", OUTPUT + keys).run("build")
+    files = wheel_of(local)
+    assert "junk.txt" not in files and "Version: 2\nRequires-Dist: dep\n" in files["mine-2.dist-info/METADATA"]
+    assert "hello = mine:main" in files["mine-2.dist-info/entry_points.txt"]
+
+
 def test_an_sdist_is_the_same_twice_and_is_in_the_index(local, index):
     code = """
 import io, tarfile, time
@@ -312,6 +322,7 @@ def test_an_editables_build_has_a_shell_and_a_log(local):
 
 BAD = {
     "kind = 'conda'\nproject = '.'": "a project gives a wheel or an sdist",
+    "kind = 'sdist'\nproject = '.'\nversion = '2'": "an sdist has its backend's metadata",
     "kind = 'sdist'": 'give it project = "."',
     "kind = 'wheel'\nproject = '$SOURCES/none'": "there is no [sources.none]",
     "kind = 'wheel'\nproject = '.'\ncompiler = 'icc'": 'write "gcc", "clang" or "none"',

@@ -83,6 +83,15 @@ def test_an_abi3_wheel_is_built_once_from_python_3_7_with_sources_above_it(real)
     assert real.out("build", "--log", "fast.test:py312") == "second"
 
 
+def test_a_single_wheel_holds_each_pythons_module(real):
+    setup = "from setuptools import *\nsetup(name='fast', version='1', ext_modules=[Extension('fast', ['m.c'])])"
+    real.file("setup.py", setup), real.file("m.c", MODULE), real.file("word.h", '#define WORD ""')
+    real.write("[matrix]\npython = ['3.11', '3.12']\n[outputs.fast]\nkind = 'wheel'\nproject = '.'\nsingle = true")
+    report = real.json("build")
+    assert [name.partition("-manylinux")[0] for name in hashes(report)] == ["fast-1-cp311.cp312-cp311.cp312"]
+    assert [check["status"] for check in report["checks"]] == ["passed"] * 2
+
+
 def test_fetchcontent_takes_a_source_and_the_compiler_can_be_chosen(real, tmp_path):
     cmake = """
         cmake_minimum_required(VERSION 3.20)

@@ -286,6 +286,16 @@ def test_a_cluster_gives_the_same_bytes_and_outlives_a_worker(builder, tmp_path)
         blind = builder.copy("blind", own_store=True).start("build", "--json", "--scheduler", address)
         stack.callback(blind.kill)
         assert hashes(json.loads(blind.communicate(timeout=120)[0])) == hashes(local)
+        # A project travels with its history.
+        project = builder.copy("project")
+        project.write("[dependencies]\npython = '3.12.*'\n" + builder.trusting(tmp_path / "other-cache", []))
+        table = "[build-system]\nrequires = ['hatchling', 'hatch-vcs']\nbuild-backend = 'hatchling.build'\n"
+        table += "[project]\nname = 'mine'\ndynamic = ['version']\n[tool.hatch.version]\nsource = 'vcs'"
+        commit(project.folder, {"pyproject.toml": table, "mine/__init__.py": ""}, tag="v3")
+        (tmp_path / "other-cache").mkdir()
+        done = project.run("build", "--scheduler", address)
+        assert "on the cluster" in done.stderr and "this machine" not in done.stderr and "mine-3-py" in done.stdout
+        assert built(project.json("build")) == []
     assert process.returncode == 0 and "this machine" not in err, err
     assert hashes(json.loads(out)) == hashes(local) and len(built(json.loads(out))) == 3
     assert not driver.objects("envs") and "started" in driver.out("build", "--log", "first")

@@ -126,6 +126,8 @@ def builds(envlock):
     envlock("build --why")
     envlock("build --check")
     envlock("build ot", 1)
+    envlock("build -e py39", 1)
+    envlock("build -p linux-arm", 1)
 
 
 @scenario

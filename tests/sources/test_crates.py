@@ -4,11 +4,13 @@ import gzip
 import hashlib
 import json
 import os
+import re
 import subprocess
 
 import pytest
 
 from envlock.base.errors import EnvlockError
+from envlock.base.files import remove
 from envlock.context import Context
 from envlock.sources.crates import cargo_config, vendor_crates
 from envlock.store.contents import add_tree, files_of, tree_name
@@ -81,6 +83,23 @@ def test_crates_are_stored_alike_everywhere_and_serve_offline(real, serve, tmp_p
     (app / ".cargo/config.toml").unlink(), (app / "build.rs").unlink()
     twig.rename(tmp_path / "gone")
     run_cargo("check", "--locked")
+
+
+def test_a_rust_project_builds_with_its_crates_and_fetches_them_again(real, serve, tmp_path):
+    real.variables["CARGO_HOME"] = str(tmp_path / "cargo")
+    real.file("../cargo/config.toml", serve_registry(tmp_path / "registry", serve))
+    real.file("Cargo.toml", package("tool", "[dependencies]\nleaf = '1'"))
+    real.file("src/main.rs", 'fn main() { println!("{}", leaf::N + 2) }')
+    real.needs("rust").run("run", "cargo", "generate-lockfile")
+    table = "[build-system]\nrequires = ['maturin']\nbuild-backend = 'maturin'\n[project]\nname = 'tool'\nversion = '1'"
+    real.file("pyproject.toml", table)
+    real.write("[matrix]\npython = ['3.12']\n[outputs.tool]\nkind = 'wheel'\nproject = '.'\ntest.script = 'tool'").run(
+        "lock"
+    )
+    [content] = re.findall(r'crates = "(\w+)"', real.lock.read_text())
+    remove(real.store / "v1" / tree_name(content))
+    real.run("build", "--locked")
+    assert real.out("build", "--log", "tool.test") == "42"
 
 
 def test_caches_and_packs_carry_locked_crates(project, channel, tmp_path, monkeypatch):

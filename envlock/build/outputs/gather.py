@@ -22,7 +22,10 @@ def gather(store: Store, packing: Packing, folder: Path) -> None:
     for part in packing.parts:
         taken = []
         for path, entry in _selected(store, part, table, top):
-            if owners.claim(path, part.name, entry):
+            is_later_pythons = (
+                packing.from_backend and part is not packing.parts[0] and path.endswith(".dist-info/WHEEL")
+            )
+            if not is_later_pythons and owners.claim(path, part.name, entry):
                 taken.append(entry)
         copy_out(files_of(store, part.content), taken, folder, top)
     if not owners.of_files:

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from envlock.base.files import inner_path
-from envlock.build.outputs.step_metadata import EntryPoints
+from envlock.build.outputs.table_metadata import EntryPoints
 
 _INSTALLERS_OWN = ("INSTALLER", "REQUESTED", "RECORD", "direct_url.json", "uv_cache.json", "uv_build.json")
 # RECORD is written for lib/python, before pip moves that and all beside it to the target.

@@ -15,7 +15,7 @@ from envlock.build.outputs.manylinux import Manylinux
 from envlock.build.outputs.pack_inputs import NEEDS_DRIVER, NOTES, UNLOCKED, Packing, PackTools, leave_lines
 from envlock.build.outputs.pip_target import undo_install
 from envlock.build.outputs.python_tags import ANY_PLATFORM, Tags, mac_platforms, stated_tags, step_tags
-from envlock.build.outputs.step_metadata import apply_table, unlocked_requirements
+from envlock.build.outputs.table_metadata import apply_table, unlocked_requirements
 from envlock.build.outputs.zip_members import zip_member
 from envlock.install.install_wheel import record_fields, record_text
 from envlock.lockfile.pypi_graph import version_of
@@ -31,7 +31,7 @@ def pack_wheel(tools: PackTools, packing: Packing, folder: Path, out: Path) -> N
     metadata, wheel_file = Headers.read(found / "METADATA"), Headers.read(found / "WHEEL")
     if not packing.from_backend:
         leave_lines(out / UNLOCKED, unlocked_requirements(packing.output, metadata))
-        apply_table(packing.output, metadata, found)
+    apply_table(packing.output, metadata, found)
     name, version = _name_and_version(packing, metadata)
     if not packing.from_backend:
         undo_install(found, folder / f"{name}.data")
@@ -44,7 +44,8 @@ def pack_wheel(tools: PackTools, packing: Packing, folder: Path, out: Path) -> N
         metadata.set("Version", version)
     info = _rename_folders(packing, found, name, version)
 
-    tags = stated if packing.from_backend else step_tags(packing, folder, stated, is_compiled)
+    is_one_backends = packing.from_backend and len(packing.parts) == 1
+    tags = stated if is_one_backends else step_tags(packing, folder, stated, is_compiled)
     if family(packing.request.subdir) == "linux":
         tags = _repair(tools, packing, folder, out, metadata, tags)
     elif not packing.from_backend and is_compiled:

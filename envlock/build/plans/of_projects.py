@@ -1,5 +1,8 @@
 """The outputs that a project's backend builds."""
 
+from collections.abc import Iterable
+from functools import cached_property
+
 from msgspec.structs import replace
 
 from envlock.base import host
@@ -25,37 +28,50 @@ class ProjectCell:
         self._scope, self._name, self._cell, self._subdir = scope, name, cell, subdir
         self._output = scope.project.projects[name]
         self._is_cross = subdir != host.subdir()
+        self.axes = scope.project.environments[cell].axes
         self.target = self._target(Role.WHEEL, subdir)
 
     def _target(self, role: Role, subdir: str) -> LockTarget | None:
         return self._scope.target_for(project_environment_name(role, self._name, self._output, self._cell), subdir)
 
-    def planned(self, also_installed: list[Step]) -> PlannedOutput:
-        """`also_installed` are the other outputs that it depends on."""
-        scope, table = self._scope, self._output.table
+    @cached_property
+    def _own(self) -> PypiFile:
         assert self.target is not None
-        tooling = scope.project.tooling[self.target.environment]
-        own = next(file for file in scope.lock.pins(self.target).pypi if file.name == self._output.package)
-        build = scope.backend_step(own, self._build_environment(own), Hook.BUILD)
-        build = replace(
+        return next(file for file in self._scope.lock.pins(self.target).pypi if file.name == self._output.package)
+
+    @cached_property
+    def build(self) -> BackendStep:
+        assert self.target is not None
+        build = self._scope.backend_step(self._own, self._build_environment(self._own), Hook.BUILD)
+        return replace(
             build,
             name=self._name,
             cell=self._cell,
-            variables=build.variables | tooling.variables,
+            variables=build.variables | self._scope.project.tooling[self.target.environment].variables,
             system_cxx=True,
             installs_to="",  # Packing bundles its libraries.
             is_output=True,
         )
-        packing = PackStep.of(
-            self._name, self._cell, packed_as(scope, table, tooling.axes, []), [build], from_backend=True
-        )
-        checks = self._checks(own, build, [packing, *also_installed]) if table.kind == "wheel" else []
 
-        def may_serve_others() -> bool:
-            settings = f"{self._output.options.config_settings} {self._output.options.env}"
-            return not has_compiler(build.environment.pins) or scope.python_project(own).may_use_stable_abi(settings)
+    def packing(self, later_pythons: Iterable["ProjectCell"] = ()) -> PackStep:
+        """A `single` wheel also holds the builds of `later_pythons`."""
+        output = packed_as(self._scope, self._output.table, self.axes, [])
+        builds: list[Step] = [self.build, *(cell.build for cell in later_pythons)]
+        return PackStep.of(self._name, self._cell, output, builds, from_backend=True)
 
-        return PlannedOutput(packing, checks, [tooling.axes], may_serve_others)
+    def planned(self, packing: PackStep, also_installed: list[Step]) -> PlannedOutput:
+        """`also_installed` are the other outputs that it depends on."""
+        is_wheel = self._output.table.kind == "wheel"
+        checks = self._checks(self._own, self.build, [packing, *also_installed]) if is_wheel else []
+        return PlannedOutput(packing, checks, [self.axes], self._may_serve_others)
+
+    def _may_serve_others(self) -> bool:
+        if self._output.table.single:
+            return False
+        if not has_compiler(self.build.environment.pins):
+            return True
+        settings = f"{self._output.options.config_settings} {self._output.options.env}"
+        return self._scope.python_project(self._own).may_use_stable_abi(settings)
 
     def _build_environment(self, own: PypiFile) -> BuildEnvironment:
         assert self.target is not None
@@ -76,8 +92,7 @@ class ProjectCell:
             environment = build.environment if self._is_cross else self._without_project(self.target, own, build)
             found.append((ImportCheck.of(wheels, self._cell, environment, table.imports or []), self.target))
         tests = self._target(Role.TEST, self._subdir)
-        axes = self._scope.project.environments[self._cell].axes
-        if table.test and tests and not is_skipped(table.test, self._cell, axes, self._subdir):
+        if table.test and tests and not is_skipped(table.test, self._cell, self.axes, self._subdir):
             environment = build.environment if self._is_cross else self._scope.environment(tests)
             source = build.project if isinstance(build, LocalStep) else build.sources["source"]
             folder = build.call.folder.removeprefix("source/")

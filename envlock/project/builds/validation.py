@@ -17,6 +17,18 @@ from envlock.project.manifest.validation import check_variables
 from envlock.project.model import Project
 from envlock.project.platforms import SUBDIRS
 
+_METADATA_KEYS = (
+    "name",
+    "version",
+    "dependencies",
+    "description",
+    "readme",
+    "requires-python",
+    "homepage",
+    "license",
+    "license-files",
+)
+
 
 def check_build_tables(manifest: Manifest, workspace: Workspace) -> None:
     for name, step in manifest.steps.items():
@@ -64,10 +76,9 @@ def _check_maker(key: str, output: OutputTable) -> None:
     if output.project is not None:
         if output.steps or output.kind not in ("wheel", "sdist"):
             raise EnvlockError(f"{key}: a project gives a wheel or an sdist, and takes no steps")
-        if output.single:
-            raise EnvlockError(
-                f"{key}.single: this goes with steps", "a backend's pure or abi3 wheel is built once anyway"
-            )
+        given = [name for name in _METADATA_KEYS if getattr(output, name.replace("-", "_"))]
+        if output.kind == "sdist" and given:
+            raise EnvlockError(f"{key}.{given[0]}: an sdist has its backend's metadata", "set it in the project")
         return
     if output.kind == "sdist":
         raise EnvlockError(f"{key}: an sdist is made by a project's backend", 'give it project = "."')

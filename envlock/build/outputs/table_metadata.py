@@ -1,4 +1,4 @@
-"""The metadata of a wheel that steps made: what they left, if anything, and the output's table over it."""
+"""A wheel's metadata: what its steps or its backend left, if anything, and the output's table over it."""
 
 import configparser
 import os
@@ -47,11 +47,12 @@ def apply_table(output: Output, metadata: Headers, info: Path) -> None:
         "Requires-Python": _python_range(output),
     }
     for name, value in fields.items():
-        if value:
+        if value and value != metadata.get(name):
             metadata.set(name, value)
     if table.license:
         metadata.set("License-Expression")  # An index refuses the two together.
-    _add_requirements(table.requirements(), metadata)
+    if table.dependencies:
+        _add_requirements(table.requirements(), metadata)
     _add_licences(output.licences, metadata, info)
     if table.scripts:
         _add_scripts(table.scripts, info)
