@@ -206,7 +206,8 @@ class Builder:
             try:
                 return self.run(step, key, needed, log_path(self.context.store, key))
             except Exception:
-                self._stopped = self._failed is None
+                if self._failed is None:
+                    self._stopped = True
                 raise
 
 

@@ -97,7 +97,7 @@ def _run_and_push(context: Context, task: Task) -> Done | Declined:
     try:
         result = runner_for(context).run(task.step, task.key, task.needed, log)
     except StepFailed as error:
-        raise EnvlockError(error.message, f"it ran on {host.name()}, whose log is {log}") from None
+        raise StepFailed(error.message, f"it ran on {host.name()}, whose log is {log}") from None
     if not _may_be_cached(result):
         return Declined("the worker is not confined, so its output cannot go into a cache")
     with log.open("rb") as file:

@@ -17,7 +17,7 @@ from envlock.gpu import detect
 from envlock.lockfile.model import Lock
 from envlock.project import platforms
 from envlock.project.builds.base_tools import CROSS_BUILDER
-from envlock.project.builds.environments import inner_outputs, project_cells
+from envlock.project.builds.environments import inner_outputs, project_cells, steps_wheels_among
 from envlock.project.matrix import Axes
 from envlock.project.model import Project
 
@@ -44,11 +44,11 @@ class Plan:
         in_one_wheel: dict[object, list[ProjectCell]] = {}
         for cell in (cell for cell in cells if cell.target):
             in_one_wheel.setdefault(tuple(without_python(cell.axes).items()) if table.single else cell, []).append(cell)
-        inner = inner_outputs(self._manifest, name)[1:] if name in self._manifest.outputs else []
         planned = []
         for first, *others in in_one_wheel.values():
             packing = first.packing(others)
             for cell in (first, *others):
+                inner = steps_wheels_among(self._manifest, [*cell.own.requires, *table.requirements()])
                 planned.append(cell.planned(packing, [self._installed(each, cell.axes, subdir) for each in inner]))
         return planned
 
@@ -108,7 +108,10 @@ class Plan:
 
     def installed_for(self, name: str, axes: Axes) -> list[Step]:
         """What an environment at a point of the matrix installs for an output."""
-        names = inner_outputs(self._manifest, name) if name in self._manifest.outputs else [name]
+        if project := self._project.projects.get(name):
+            names = [name, *steps_wheels_among(self._manifest, [*project.requirements, *project.table.requirements()])]
+        else:
+            names = inner_outputs(self._manifest, name)
         return [self._installed(each, axes, host.subdir()) for each in names]
 
     def _installed(self, name: str, axes: Axes, subdir: str) -> Step:

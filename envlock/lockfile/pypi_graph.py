@@ -51,6 +51,7 @@ class MarkerEnvironment(NamedTuple):
     python: str
     overrides: tuple[str, ...]
     constraints: tuple[str, ...]
+    supplied: tuple[str, ...] = ()
 
     def active(self, texts: Iterable[str], extra: str = "") -> Iterator[Requirement]:
         """The requirements that hold here, constrained and overridden. With `extra`, only those that it adds."""
@@ -59,6 +60,8 @@ class MarkerEnvironment(NamedTuple):
                 continue
             own = requirement(text)
             project = project_name(own.name)
+            if project in self.supplied:
+                continue
             yield from self._rules_for(project, self.constraints)
             overrides = self._rules_for(project, self.overrides)
             if not overrides:
@@ -110,7 +113,7 @@ def markers_of(pins: Pins) -> MarkerEnvironment | None:
     if python is None:
         return None
     rules = pins.request.pypi_rules
-    return MarkerEnvironment(pins.request.subdir, python.version, rules.overrides, rules.constraints)
+    return MarkerEnvironment(pins.request.subdir, python.version, rules.overrides, rules.constraints, rules.supplied)
 
 
 class Edge(NamedTuple):

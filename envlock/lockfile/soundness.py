@@ -57,7 +57,9 @@ def _unmet(
 
 
 def _needed_conda(pins: Pins) -> tuple[CondaFile, ...]:
-    return needed_by((*pins.request.requires, *pins.request.optional), pins.conda)
+    request = pins.request
+    suppliers = [file.location for file in pins.pypi if file.kind == "conda"] if request.under_test else []
+    return needed_by((*request.requires, *request.optional, *suppliers), pins.conda)
 
 
 def trimmed(pins: Pins) -> Pins:

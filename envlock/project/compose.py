@@ -8,8 +8,10 @@ from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.gpu.architectures import cuda_arch, cuda_bounds, gfx_targets
 from envlock.project import platforms
 from envlock.project.builds.base_tools import compiler_bounds, for_own_platform
+from envlock.project.builds.projects import OWN_PROJECT
 from envlock.project.definitions import EnvironmentDefinition
 from envlock.project.manifest.dependency_schema import BuildKeys, CondaSpec, PypiSpec
+from envlock.project.manifest.pyproject import Declared
 from envlock.project.manifest.schema import Activation, Channel, ChannelPriority, Feature, Platform, Target, Workspace
 from envlock.project.matrix import Stack, part, stack_of
 from envlock.project.model import Environment, Request
@@ -51,6 +53,9 @@ def compose(
             requires = {for_own_platform(spec, platform.subdir) for spec in requires}
             constraints.update(compiler_bounds(platform.subdir, definition.axes, system))
         rules = _pypi_rules(definition, workspace, layers, renames) if pypi else PypiRules()
+        origins = [_targets(feature, name, platform.subdir) for feature in definition.origins]
+        if definition.subject:
+            rules = _with_origins(rules, definition, origins)
         requests[name] = Request(
             subdir=platform.subdir,
             axes=definition.axes,
@@ -65,7 +70,7 @@ def compose(
             exclude_newer=exclude_newer,
             solve_group=definition.solve_group,
             pypi=tuple(sorted(pypi)),
-            pypi_rules=_with_build_keys(rules, definition, layers, pypi),
+            pypi_rules=_with_build_keys(rules, definition, layers + origins, pypi),
             under_test=definition.subject.package
             if definition.subject and role_of(definition.name) is Role.TEST
             else "",
@@ -235,10 +240,30 @@ def _pypi_rules(
     return rules_of(options, index_of, renames, definition.axes)
 
 
+def _with_origins(rules: PypiRules, definition: EnvironmentDefinition, origins: Layers) -> PypiRules:
+    """No index is asked for a name that the manifest gives another home."""
+    assert definition.subject is not None
+    specs = [(name, spec) for name, spec in _pypi_specs(origins) if isinstance(spec, PypiSpec)]
+    texts = [requirement_text(name, spec) for name, spec in specs if not spec.output]
+    texts += [text for feature in definition.origins if isinstance(feature, Declared) for text in feature.requirements]
+    texts += [f"{each.package} @ {each.location}" for each in definition.projects if each.package != OWN_PROJECT]
+    taken = {definition.subject.package, *map(project_name, rules.overrides)}
+    direct = {project_name(text): text for text in reversed(texts) if folder_of(text)}
+    overrides = [
+        text for name, text in direct.items() if name not in taken and folder_of(text) != definition.subject.location
+    ]
+    index_of = rules_of([], {name: spec.index for name, spec in specs if spec.index}, {}, definition.axes).index_of
+    return msgspec.structs.replace(
+        rules,
+        overrides=tuple(sorted([*rules.overrides, *overrides])),
+        index_of=index_of | rules.index_of,
+    )
+
+
 def _with_build_keys(rules: PypiRules, definition: EnvironmentDefinition, layers: Layers, pypi: set[str]) -> PypiRules:
     given: dict[str, tuple[BuildKeys, BuildOptions]] = {}
     for project in definition.projects:
-        for text in pypi:
+        for text in (*pypi, *rules.overrides):
             if folder_of(text) == project.location:
                 given.setdefault(project_name(text), (project.table, project.options))
     for name, spec in _pypi_specs(layers):
@@ -249,7 +274,7 @@ def _with_build_keys(rules: PypiRules, definition: EnvironmentDefinition, layers
         given[subject.package] = BuildKeys(host=was_host or subject.table.host), subject.options
     host = tuple(sorted(name for name, (keys, _) in given.items() if keys.host))
     builds = {name: given[name][1] for name in sorted(given) if given[name][1] != NO_OPTIONS}
-    return msgspec.structs.replace(rules, host=host, builds=builds)
+    return msgspec.structs.replace(rules, host=host, builds=builds, supplied=definition.supplied)
 
 
 def _activation(layers: Layers) -> Activation:

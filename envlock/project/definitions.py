@@ -24,6 +24,8 @@ class EnvironmentDefinition(msgspec.Struct, frozen=True):
     beside: str | None = None  # The cell whose pins it follows.
     projects: list[ProjectOutput] = []  # A dependency on one's folder is built with its keys, unless it has its own.
     subject: ProjectOutput | None = None  # The project that this environment is for building or testing.
+    origins: list[Feature] = []  # Their packages are not asked for, but one that is needed comes from where they say.
+    supplied: tuple[str, ...] = ()  # Projects that the manifest's own steps make.
 
     @property
     def declared(self) -> list[Declared]:

@@ -9,6 +9,7 @@ from envlock.base import host, workers
 from envlock.base.errors import EnvlockError, did_you_mean
 from envlock.lockfile.freshness import stale_targets
 from envlock.lockfile.model import CondaFile, Lock, Pins
+from envlock.lockfile.soundness import trimmed
 from envlock.project.model import LockTarget, Request
 from envlock.project.requirements.pypi import project_name
 from envlock.project.roles import Role
@@ -122,7 +123,12 @@ def _follow(resolver: Resolver, group: Group, known: Solved) -> Solved:
     leader = known[_leader(target, request)]
     under_test = next((file for file in leader.pypi if file.name == request.under_test), None)
     previous = over(leader, known.get(target))
-    return {target: resolver.pins(target, request, previous, reuse=False, described=under_test)}
+    # What conda gave the project in its cell, conda gives it in its tests.
+    needs = trimmed(Pins(request, leader.conda, leader.pypi)).pypi if under_test else ()
+    suppliers = [file.location for file in needs if file.kind == "conda"]
+    asked = msgspec.structs.replace(request, requires=(*request.requires, *suppliers))
+    pins = resolver.pins(target, asked, previous, reuse=False, described=under_test)
+    return {target: msgspec.structs.replace(pins, request=request)}
 
 
 def _with_builds(resolver: Resolver, group: Group, solved: Solved, old: Lock) -> Solved:

@@ -78,8 +78,8 @@ def test_each_cell_and_each_branch_has_its_own_binary(real, backend):
     # An editor runs this command, outside any sandbox, and must be led to the project's own files.
     [entry] = json.loads((real.folder / "compile_commands.json").read_text())
     assert entry["file"] == f"{real.folder}/m.c" and entry["directory"] == str(real.folder)
-    flags = [word for word in entry["arguments"] if word.startswith(("-I", "-D", "-isystem", "/"))]
-    assert f"{real.folder}/word.hip" in subprocess.check_output([*flags, "-M"], cwd=entry["directory"], text=True)
+    headers = subprocess.check_output([*entry["arguments"], "-M"], cwd=entry["directory"], text=True)
+    assert f"{real.folder}/word.hip" in headers
     assert takes_the_fast_path(real) and takes_the_fast_path(real, "-e", "yaml")
     both = real.out("run", "--all", "python", "-c", "import mine; print(mine.SEEN, mine.__file__)").splitlines()[:2]
     assert sorted(both) == [f"main {cell} {real.folder}/mine/__init__.py" for cell in ("plain", "yaml")]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.builds import add_host_shell, built, hashes, members
-from tests.support.index import mixed, source_files
+from tests.support.index import Index, conda_library, mixed, source_files
 from tests.support.local import MINOR, local_project, takes_the_fast_path, value
 from tests.support.project import commit, git
 
@@ -210,6 +210,28 @@ def test_a_test_has_a_clean_environment_and_a_failing_wheel_stays_out_of_dist(lo
     assert "FAIL" in done.stderr and not list(local.folder.glob("dist/*.whl"))
     assert [check["status"] for check in json.loads(done.stdout)["checks"]] == ["passed", "failed"]
     assert "False" in local.out("build", "--shell", "mine.test", stdin="python -c 'import mine; print(mine.OK)'")
+
+
+def test_a_test_takes_no_public_namesake_of_what_the_cell_has_from_elsewhere(local, index, channel, tmp_path):
+    names = ["private", "folder", "fromconda", "core"]
+    for name in names:
+        index.add(name, "9")
+    private = Index(tmp_path / "private")
+    private.add("private", "1"), conda_library(channel, "fromconda", "1")
+    local_project(local, "folder", "files['folder.py'] = 'VERSION = \"1\"'"), local_project(local, "mine")
+    local.file("mine/pyproject.toml", (local.folder / "mine/pyproject.toml").read_text() + f"dependencies = {names}")
+    local.file("mine/t.py", f"assert [__import__(name).VERSION for name in {names}] == ['1'] * 4")
+    more = (
+        OUTPUT + "test.script = 'python $PROJECT/t.py'\n[outputs.core]\nkind = 'wheel'\nversion = '1'\nsteps = ['s']\n"
+    )
+    more += """[steps.s]\nscript = "echo VERSION = \\\\'1\\\\' > $OUT/core.py"\n"""
+    pypi = f"private = {{ index = '{private.path}' }};; folder = {{ path = 'folder' }}"
+    local.write(mixed(index, pypi, "fromconda = '*'", MINOR) + more).run("build")
+    assert "-9-" not in local.lock.read_text()
+    local.run("lock", "--check")
+    local.write(mixed(index, f"{pypi};; mine = {{ output = 'mine' }}", "fromconda = '*'", MINOR) + more)
+    local.run("run", "python", "mine/t.py")
+    assert "-9-" not in local.lock.read_text()
 
 
 def at_the_top(project, make, more=""):

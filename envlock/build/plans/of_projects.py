@@ -35,14 +35,14 @@ class ProjectCell:
         return self._scope.target_for(project_environment_name(role, self._name, self._output, self._cell), subdir)
 
     @cached_property
-    def _own(self) -> PypiFile:
+    def own(self) -> PypiFile:
         assert self.target is not None
         return next(file for file in self._scope.lock.pins(self.target).pypi if file.name == self._output.package)
 
     @cached_property
     def build(self) -> BackendStep:
         assert self.target is not None
-        build = self._scope.backend_step(self._own, self._build_environment(self._own), Hook.BUILD)
+        build = self._scope.backend_step(self.own, self._build_environment(self.own), Hook.BUILD)
         return replace(
             build,
             name=self._name,
@@ -62,7 +62,7 @@ class ProjectCell:
     def planned(self, packing: PackStep, also_installed: list[Step]) -> PlannedOutput:
         """`also_installed` are the other outputs that it depends on."""
         is_wheel = self._output.table.kind == "wheel"
-        checks = self._checks(self._own, self.build, [packing, *also_installed]) if is_wheel else []
+        checks = self._checks(self.own, self.build, [packing, *also_installed]) if is_wheel else []
         return PlannedOutput(packing, checks, [self.axes], self._may_serve_others)
 
     def _may_serve_others(self) -> bool:
@@ -71,7 +71,7 @@ class ProjectCell:
         if not has_compiler(self.build.environment.pins):
             return True
         settings = f"{self._output.options.config_settings} {self._output.options.env}"
-        return self._scope.python_project(self._own).may_use_stable_abi(settings)
+        return self._scope.python_project(self.own).may_use_stable_abi(settings)
 
     def _build_environment(self, own: PypiFile) -> BuildEnvironment:
         assert self.target is not None

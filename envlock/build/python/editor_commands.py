@@ -9,6 +9,7 @@ from envlock.build.compilers.compile_commands import Entry, entries
 from envlock.build.python.snapshot import Snapshot
 
 COMPILE_COMMANDS = "compile_commands.json"
+_NAME_AN_OUTPUT = ("-o", "-MF", "-MT", "-MQ")
 _FOLDER_OPTION = re.compile(r"(-I|-isystem|-iquote|-include)(.*)")
 
 
@@ -31,7 +32,7 @@ def _with_whole_paths(snapshot: Snapshot, entry: Entry) -> Entry:
         return os.path.normpath(os.path.join(entry["directory"], path))
 
     arguments: list[str] = []
-    for word in entry["arguments"]:
+    for word in _without_outputs(entry["arguments"]):
         option = _FOLDER_OPTION.fullmatch(word)
         follows_option = bool(arguments) and arguments[-1] in ("-I", "-isystem", "-iquote", "-include")
         if option and option[2]:
@@ -41,3 +42,9 @@ def _with_whole_paths(snapshot: Snapshot, entry: Entry) -> Entry:
         else:
             arguments.append(word)
     return Entry(directory=str(snapshot.copy / snapshot.inner), file=entry["file"], arguments=arguments)
+
+
+def _without_outputs(arguments: list[str]) -> list[str]:
+    """The folders that they name are the build's own."""
+    pairs = zip(["", *arguments], arguments, strict=False)
+    return [word for before, word in pairs if before not in _NAME_AN_OUTPUT and word not in (*_NAME_AN_OUTPUT, "-MD")]

@@ -1,6 +1,6 @@
 """The environments that builds need, which are locked beside the project's own."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec.structs import replace
 
@@ -118,19 +118,30 @@ def with_output_needs(
 ) -> EnvironmentDefinition:
     """An environment that installs an output locks what that output depends on."""
     needs = []
+    supplied = definition.supplied
     for name in outputs_of(definition.features):
         _check_installable(manifest, projects, definition, name)
         if name in projects:  # Only its backend knows, so it is locked as a dependency on its folder.
-            needs.append(Declared(requirements=[f"{_package_for(definition, name)} @ {projects[name].location}"]))
-        if name not in manifest.outputs:
-            continue
-        texts = outer_requirements(manifest, name)
-        if manifest.outputs[name].kind == "wheel":
-            needs.append(Declared(requirements=texts, requires_python="*"))
+            itself = f"{_package_for(definition, name)} @ {projects[name].location}"
+            needs.append(Declared(requirements=[itself, *_beyond_backends(manifest, projects[name])]))
+            supplied = supplied or _supplied_to(manifest, projects[name])
+        elif manifest.outputs[name].kind == "wheel":
+            needs.append(Declared(requirements=outer_requirements(manifest, name), requires_python="*"))
         else:
-            needs.append(Declared(conda_requirements=texts))
+            needs.append(Declared(conda_requirements=outer_requirements(manifest, name)))
     with_keys = [project for project in projects.values() if project.table.kind == "wheel" and not project.is_implied]
-    return replace(definition, features=[*definition.features, *needs], projects=with_keys)
+    return replace(definition, features=[*definition.features, *needs], projects=with_keys, supplied=supplied)
+
+
+def _beyond_backends(manifest: Manifest, project: ProjectOutput) -> list[str]:
+    """What its table adds to its needs, and what the wheels of steps that it depends on need."""
+    added = project.table.requirements()
+    inner = steps_wheels_among(manifest, [*project.requirements, *added])
+    return [*added, *(text for name in inner for text in outer_requirements(manifest, name))]
+
+
+def _supplied_to(manifest: Manifest, project: ProjectOutput) -> tuple[str, ...]:
+    return tuple(sorted(_steps_wheels(manifest).keys() - {project.package}))
 
 
 def _package_for(definition: EnvironmentDefinition, output: str) -> str:
@@ -154,6 +165,19 @@ def _check_installable(
         raise EnvlockError(message, did_you_mean(name, manifest.outputs))
 
 
+def _steps_wheels(manifest: Manifest) -> dict[str, str]:
+    """The outputs that are wheels of steps, by their projects' names."""
+    tables = manifest.outputs.items()
+    return {project_name(table.name or name): name for name, table in tables if table.kind == "wheel" and table.steps}
+
+
+def steps_wheels_among(manifest: Manifest, requirements: Iterable[str]) -> list[str]:
+    """The outputs that these ask for, with those that they depend on in turn."""
+    wheels = _steps_wheels(manifest)
+    asked = [wheels[name] for name in map(project_name, requirements) if name in wheels]
+    return list(dict.fromkeys(inner for name in asked for inner in inner_outputs(manifest, name)))
+
+
 def project_cells(environments: Mapping[str, Axes], kind: str) -> list[str]:
     """The environments that a project is built for, the oldest Python first. An sdist is the same from any."""
     names = [name for name, axes in environments.items() if axes] or ["default"]
@@ -172,12 +196,14 @@ def project_environments(
 ) -> Iterator[EnvironmentDefinition]:
     """Each cell with the project in it; and for its tests, only what the wheel and they need."""
     by_name = {each.name: each for each in users}
-    more = [] if project.is_implied else outer_requirements(manifest, name)
-    itself = Declared(requirements=more, requires_python="*")
+    itself = Declared(requirements=_beyond_backends(manifest, project), requires_python="*")
+    supplied = _supplied_to(manifest, project)
     for cell_name in project_cells({each.name: each.axes for each in users}, project.table.kind):
         cell = by_name[cell_name]
         wheel = project_environment_name(Role.WHEEL, name, project, cell.name)
-        yield EnvironmentDefinition(wheel, [itself, *cell.features], cell.axes, beside=cell.name, subject=project)
+        yield EnvironmentDefinition(
+            wheel, [itself, *cell.features], cell.axes, beside=cell.name, subject=project, supplied=supplied
+        )
         if not project.table.test:
             continue
         # What the wheel leaves unbundled, the cell's own packages supply.
@@ -186,7 +212,14 @@ def project_environments(
         features = [_test_feature(project.table.test), Declared(requirements=project.test_requirements), itself]
         test = project_environment_name(Role.TEST, name, project, cell.name)
         yield EnvironmentDefinition(
-            test, features + of_cell, cell.axes, tools=_STEP_TOOLS, beside=wheel, subject=project
+            test,
+            features + of_cell,
+            cell.axes,
+            tools=_STEP_TOOLS,
+            beside=wheel,
+            subject=project,
+            origins=cell.features,
+            supplied=supplied,
         )
 
 

@@ -26,6 +26,7 @@ class ProjectOutput(msgspec.Struct, frozen=True):
     package: str
     location: str  # As a requirement spells it.
     options: BuildOptions
+    requirements: list[str] = []  # Those that its pyproject.toml states.
     test_requirements: list[str] = []  # Besides those in its table.
     is_implied: bool = False  # By a [build-system] or a setup.py, with no table.
     unread: list[str] = []  # Keys of [tool.cibuildwheel].
@@ -46,7 +47,7 @@ def declared_project(table: OutputTable, manifest: Manifest, root: Path) -> Proj
     else:
         pyproject = pyproject_in(root / inputs.expand_user(table.project))
         package = _package(pyproject)
-    return ProjectOutput(table, package, location, options, _of_groups(table, pyproject))
+    return ProjectOutput(table, package, location, options, _stated(pyproject), _of_groups(table, pyproject))
 
 
 def implied_project(root: Path, manifest: Manifest) -> ProjectOutput | None:
@@ -66,7 +67,9 @@ def implied_project(root: Path, manifest: Manifest) -> ProjectOutput | None:
     options = replace(options_of(table), assignments=settings.assignments)
     requirements, unread = _pip_arguments(settings.test_requires if table.test else [], root)
     requirements += _of_groups(table, pyproject)
-    return ProjectOutput(table, package, ".", options, requirements, is_implied=True, unread=settings.unread + unread)
+    return ProjectOutput(
+        table, package, ".", options, _stated(pyproject), requirements, is_implied=True, unread=settings.unread + unread
+    )
 
 
 def pyproject_in(folder: Path) -> Pyproject:
@@ -78,6 +81,10 @@ def pyproject_in(folder: Path) -> Pyproject:
 
 def _package(pyproject: Pyproject) -> str:
     return project_name(pyproject.project.name if pyproject.project else OWN_PROJECT)
+
+
+def _stated(pyproject: Pyproject) -> list[str]:
+    return pyproject.project.dependencies if pyproject.project else []
 
 
 def _of_groups(table: OutputTable, pyproject: Pyproject) -> list[str]:

@@ -35,6 +35,7 @@ class PypiRules(Table, frozen=True):
     renames: dict[str, str] = {}
     host: tuple[str, ...] = ()  # Projects whose builds see the host's libraries.
     builds: dict[str, BuildOptions] = {}
+    supplied: tuple[str, ...] = ()  # Projects that the manifest's own steps make, so that no index is asked for them.
 
     def options_for(self, project: str) -> BuildOptions:
         return self.builds.get(project, NO_OPTIONS)

@@ -76,7 +76,9 @@ class Choices:
         python = next(file for file in conda if file.name == "python")
         self.catalog = catalog
         self.rules = request.pypi_rules
-        self.markers = MarkerEnvironment(request.subdir, python.version, self.rules.overrides, self.rules.constraints)
+        self.markers = MarkerEnvironment(
+            request.subdir, python.version, self.rules.overrides, self.rules.constraints, self.rules.supplied
+        )
         self.stack = gpu_stack(request.axes, request.subdir, conda)
         self.chooser = FileChooser(request, python)
         self._describe = describe
