@@ -8,7 +8,7 @@ from envlock.base.toml_text import toml_value
 from envlock.build.steps.folder import FolderStep
 from envlock.build.steps.step import Step
 from envlock.context import Context
-from envlock.inputs.view import ignored_in_packages
+from envlock.inputs.view import ignored_in_packages, patterns_in_vain
 from envlock.store import records
 from envlock.store.contents import has_content, tree_name
 from envlock.store.memos import asked
@@ -18,6 +18,8 @@ from envlock.store.substitutes import StepResult
 def warn_of_ignored_files(context: Context, step: Step, result: StepResult) -> None:
     if not isinstance(step, FolderStep):
         return
+    for pattern in asked(context.store, patterns_in_vain, step.project.view):
+        report.warn(f"nothing matches {pattern!r} in the `files` of {step.sources_key}")
     ignored = asked(context.store, ignored_in_packages, step.project.view)
     if not ignored or not has_content(context.store, result.content):
         return

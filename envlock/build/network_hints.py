@@ -15,13 +15,15 @@ from envlock.store.listing import walk
 _WANTS_NETWORK = re.compile(
     r"network is unreachable|name resolution|(could not|couldn't|unable to) (resolve|connect)|failed to connect"
     r"|name or service not known|connection refused|failed to clone repository|could not find git for clone"
-    r"|each download failed|unable to find remote helper|could not get https?:",
+    r"|each download failed|unable to find remote helper|could not get https?:"
+    r"|git command failed: .*'(clone|fetch)'",
     re.IGNORECASE,
 )
 _URL = re.compile(r"""(?:https?|ftp|git|ssh)://[^\s'"`<>()\[\]]*[^\s'"`<>()\[\].,:;]""")
 _FETCH_CONTENT = re.compile(r"FetchContent_Declare\s*\(\s*([\w.-]+)([^)]*)\)", re.IGNORECASE)
 # What CMake generates from a declaration, with the variables filled in.
 _POPULATE = re.compile(r"ExternalProject_Add\(([\w.-]+)-populate\s([^)]*)\)")
+_WRAP_KEYS = {"url": "git", "revision": "rev", "source_url": "url", "source_hash": "sha256"}
 _LOG_END = 1 << 16
 _LARGEST_CMAKE_FILE = 1 << 20
 
@@ -29,7 +31,7 @@ _LARGEST_CMAKE_FILE = 1 << 20
 class _Wanted(NamedTuple):
     name: str
     keys: dict[str, str]
-    is_cmakes: bool = False
+    is_found_by_name: bool = False  # CMake and meson take the source that has the name which they know.
     is_patched: bool = False
 
 
@@ -40,7 +42,7 @@ def network_hints(step: SandboxedStep, log: Path, top: Path) -> list[str]:
     failure = _WANTS_NETWORK.search(text)
     if not failure:
         return []
-    wanted = _of_cmake(text, top / "work") or _nearest_address(text, failure.start())
+    wanted = _of_cmake(text, top / "work") or _of_meson(text, top / "work") or _nearest_address(text, failure.start())
     if wanted is None:
         return ["a build has no network: declare what it downloads under [sources]"]
     address = wanted.keys.get("url") or wanted.keys.get("git")
@@ -49,7 +51,7 @@ def network_hints(step: SandboxedStep, log: Path, top: Path) -> list[str]:
     lines.append(f'and `sources = ["{wanted.name}"]` in {step.sources_key}')
     if isinstance(step, ScriptStep):
         lines.append(f"the script then finds it in the folder {wanted.name}")
-    elif not wanted.is_cmakes:
+    elif not wanted.is_found_by_name:
         lines.append(f"the build then finds it at $SOURCES/{wanted.name}; name that in `env` or `config-settings`")
     elif wanted.is_patched:
         lines.append("CMake runs no PATCH_COMMAND on a source that it is given: list the patches in its `patches`")
@@ -67,6 +69,17 @@ def _nearest_address(text: str, position: int) -> _Wanted | None:
     return _Wanted(name, {"git": url} if url.endswith(".git") else {"url": url})
 
 
+def _of_meson(text: str, folder: Path) -> _Wanted | None:
+    """meson's log names the subproject, and its wrap file says where that is from."""
+    names = re.findall(r"[Ss]ubproject ([\w.+-]+) is buildable: NO", text)
+    for path, child in walk(str(folder)) if names else ():
+        if child.name == f"{names[-1]}.wrap" and child.is_file(follow_symlinks=False):
+            wrap = dict(re.findall(r"(?m)^(\w+) *= *(\S+)", (folder / path).read_text("utf-8", "replace")))
+            keys = {ours: wrap[theirs] for theirs, ours in _WRAP_KEYS.items() if theirs in wrap}
+            return _Wanted(wrap.get("directory", names[-1]), keys, is_found_by_name=True) if keys else None
+    return None
+
+
 def _of_cmake(text: str, folder: Path) -> _Wanted | None:
     """CMake's log names the content that it could not fetch, and the project's files say where that is from."""
     names = re.findall(r"([\w.-]+)-populate", text)
@@ -77,7 +90,7 @@ def _of_cmake(text: str, folder: Path) -> _Wanted | None:
         for name, arguments in chain.from_iterable(map(pattern.findall, files)):
             if name.lower() == names[-1].lower():
                 keys = _source_keys(arguments, text)
-                return _Wanted(name.lower(), keys, is_cmakes=True, is_patched="PATCH_COMMAND" in arguments)
+                return _Wanted(name.lower(), keys, is_found_by_name=True, is_patched="PATCH_COMMAND" in arguments)
     return None
 
 

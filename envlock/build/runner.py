@@ -128,7 +128,7 @@ class Runner:
             with log.open("a", encoding="utf-8", errors="replace") as sink:
                 sink.write(failure.reason.rstrip("\n") + "\n")
         tail = log_tail(log)
-        hints = [*network_hints(step, log, top), *step.hints_for(tail)]
+        hints = network_hints(step, log, top) or step.hints_for(tail)
         if step.is_declared:
             self.context.store.discard(failed_name(key))
             self.context.store.publish(top, failed_name(key))

@@ -86,6 +86,13 @@ def _matching(top: str, pattern: str) -> dict[str, str]:
 
 
 @derived
+def patterns_in_vain(view: View) -> list[str]:
+    """Those that should add files, and match none."""
+    top, inner, _, patterns = view
+    return [each for each in patterns if not each.startswith("!") and not files_matching(top, from_top(inner, each))]
+
+
+@derived
 def ignored_in_packages(view: View) -> list[str]:
     """What lies in the project's packages that builds do not see, less what tools leave there. From the top."""
     top, inner, _, patterns = view

@@ -86,7 +86,7 @@ def build(
         if check:
             check_reproducible(builder, steps, partial(_run_step, context, False))
         passed = [packing for packing in packings if not checks.fail(packing)]
-        delivered = _deliver(workspace, builder, passed, selection.stays_in_dist(every, chosen), selection)
+        delivered = _deliver(workspace, builder, passed, selection.stays_in_dist(every, [*chosen, *planned]), selection)
         for step in steps:
             _tell_of(builder, step)
         reports = report_steps(workspace, {step: builder.outcomes.known[step] for step in steps})
@@ -106,9 +106,10 @@ def _nothing_to_build(plan: Plan, selection: Selection) -> EnvlockError:
 
 
 def _note_unread_settings(project: Project, chosen: list[PlannedOutput]) -> None:
-    for name in {output.packing.name for output in chosen} & project.projects.keys():
-        if unread := project.projects[name].unread:
-            report.note(f"not read from [tool.cibuildwheel]: {some(unread, 30)}")
+    names = sorted({output.packing.name for output in chosen} & project.projects.keys())
+    if unread := dict.fromkeys(key for name in names for key in project.projects[name].unread):
+        report.note(f"not read from [tool.cibuildwheel]: {some(unread, 30)}")
+    for name in names:
         too_old = [each.name for each in project.environments.values() if _is_too_old_for_backends(each.axes)]
         if too_old:
             report.note(f"{name} is not built for {some(too_old)}: a backend needs Python 3.7 or later")

@@ -235,8 +235,9 @@ CROSS_BUILDS = {
     "scikit_build_core.build": (
         "scikit-build-core",
         "CMakeLists.txt",
-        "cmake_minimum_required(VERSION 3.20)\nproject(mine CXX)\n"
-        "find_package(Python REQUIRED COMPONENTS Development.Module)\npython_add_library(mine MODULE m.cc WITH_SOABI)\n"
+        "cmake_minimum_required(VERSION 3.20...4.3)\nproject(mine CXX)\n"
+        "find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)\n"
+        "python_add_library(mine MODULE m.cc WITH_SOABI)\n"
         "install(TARGETS mine DESTINATION .)\ninstall(FILES tool.py DESTINATION .)",
     ),
     "mesonpy": (

@@ -109,6 +109,7 @@ def test_ignored_data_is_named_and_files_widens_and_narrows(local):
     local.depends("", OUTPUT + "files = ['pkg/data/table.bin', '!/docs']")
     assert "git ignores" not in local.run("build").stderr
     assert "pkg/data/table.bin" in wheel_of(local) and wheel_of(local)["above"] == "[]"
+    assert "nothing matches 'typo/**'" in local.depends("", OUTPUT + "files = ['typo/**']").run("build").stderr
     local.depends("", OUTPUT + "files = ['../../elsewhere']")
     assert "leads out of" in local.fails("build")
 
@@ -250,7 +251,7 @@ environment = 'A="$(echo one) two"'
 config-settings = "x=1 x=2 y=3"
 test-requires = "-r needs.txt"
 test-sources = ["t.py"]
-test-command = ["test -f {project}/make.py", "python t.py"]
+test-command = ["test -f {project}/make.py", "python t.py", "test \\"$A\\" = 'one two'"]
 [tool.cibuildwheel.linux]
 before-all = "yum install it"
 [tool.cibuildwheel.macos]
@@ -262,6 +263,12 @@ environment = { A = "mac" }
     said = local.run("build").stderr
     assert "not read from [tool.cibuildwheel]: before-all, skip" in said and "pass" in said
     assert wheel_of(local)["mine.py"] == "G = ('one two', {'x': ['1', '2'], 'y': '3'})"
+    said = (
+        local.depends("", "[outputs.mine]\nkind = 'wheel'\nproject = '.'\ntest = { script = 'false', skip = ['def*'] }")
+        .run("build")
+        .stderr
+    )
+    assert "[tool.cibuildwheel]: any key" in said and "was not run: it is skipped there" in said
 
 
 def test_a_step_beside_a_build_system_does_not_stop_the_wheels(local):
@@ -313,6 +320,7 @@ def test_poetrys_own_table_gives_the_dependencies(local, index):
 
 WANTS = {
     "print('fetching https://example.org/a/fmt-11.0.tar.gz')": ["[sources.fmt]", "$SOURCES/fmt"],
+    "print('Subproject sip is buildable: NO')": ["[sources.sip-1]", 'git = "https://example.org/s.git"', 'rev = "v1"'],
     "print('fmt-populate failed')": ['git = "https://example.org/fmt.git"', 'rev = "11.0.2"'],
 }
 
@@ -321,9 +329,12 @@ WANTS = {
 def test_a_build_that_wants_the_network_shows_the_entry_to_add(local, said):
     cmake = "FetchContent_Declare(fmt\n  GIT_REPOSITORY https://example.org/fmt.git  # it\n  GIT_TAG 11.0.2)"
     local_project(local, "mine", f"{said}\nraise SystemExit('Could not resolve host')", **{"deps.cmake": cmake})
+    local.file(
+        "mine/subprojects/sip.wrap", "[wrap-git]\ndirectory = sip-1\nurl = https://example.org/s.git\nrevision = v1"
+    )
     local.depends("", OUTPUT).run("lock")
     message = local.fails("build")
-    assert all(text in message for text in [*WANTS[said], '`sources = ["fmt"]` in [outputs.mine]'])
+    assert all(text in message for text in [*WANTS[said], '"]` in [outputs.mine]'])
 
 
 def test_a_long_traceback_does_not_hide_what_came_before(local):

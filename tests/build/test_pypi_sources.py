@@ -90,8 +90,8 @@ def test_a_version_from_git_stays_out_of_the_lock(real):
         source = "vcs"
     """
     real.manifest.unlink()
-    commit(real.folder, {"pyproject.toml": pyproject, "src/mine/__init__.py": ""}, tag="v1.2")
-    real.run("init")
+    commit(real.folder, {"pyproject.toml": pyproject, "src/mine/__init__.py": ""})
+    real.run("init"), commit(real.folder, tag="v1.2")
     assert real.out("run", "python", "-c", "from importlib.metadata import version; print(version('mine'))") == "1.2"
     before = real.lock.read_bytes()
     git(real.folder, "commit", "--allow-empty", "-m", "empty")

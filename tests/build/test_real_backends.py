@@ -81,6 +81,9 @@ def test_an_abi3_wheel_is_built_once_from_python_3_7_with_sources_above_it(real)
     assert [check["status"] for check in report["checks"]] == ["passed"] * 4
     real.file("core/word.h", '#define WORD "second"'), real.run("build")
     assert real.out("build", "--log", "fast.test:py312") == "second"
+    real.manifest.write_text(real.manifest.read_text().replace("python $PROJECT/t.py", "false"))
+    real.run("build", "-e", "py312", status=1)
+    assert not list(real.folder.glob("dist/*.whl"))  # It is the other cell's wheel too.
 
 
 def test_a_single_wheel_holds_each_pythons_module(real):

@@ -34,6 +34,12 @@ export PY_INCLUDE=$TARGET_PREFIX${PY_INCLUDE#"$CONDA_PREFIX"}
 export EXT_SUFFIX=$("$PYTHON" -c 'import sysconfig; print(sysconfig.get_config_var("EXT_SUFFIX"))')
 export SETUPTOOLS_EXT_SUFFIX=$EXT_SUFFIX
 fi"""
+# From CMake 4.1, a cross build must run Python through an emulator. This one is the builder's own, so `env` will do.
+_FIND_PYTHON = """set(_envlock_emulator "${CMAKE_CROSSCOMPILING_EMULATOR}")
+set(CMAKE_CROSSCOMPILING_EMULATOR env)
+include("${CMAKE_ROOT}/Modules/MODULE.cmake")
+set(CMAKE_CROSSCOMPILING_EMULATOR ${_envlock_emulator})
+"""
 _MESON_FILE_IN_PREFIX = "${CONDA_PREFIX}/meson_cross_file.txt"
 
 
@@ -55,6 +61,8 @@ def describe_target(target: Shown, place: Place, toolchain: Toolchain, with_pyth
     """To the build systems."""
     if with_python:
         _describe_python(target, place, toolchain)
+    for module in ("FindPython", "FindPython3"):
+        _write(place, f"modules/{module}.cmake", _FIND_PYTHON.replace("MODULE", module))
     place.export("CMAKE_TOOLCHAIN_FILE", _write(place, "toolchain.cmake", _cmake_file(target, place, toolchain)))
     place.export("ENVLOCK_MESON_CROSS_FILE", _write(place, "meson.ini", _meson_file(place, toolchain)))
     place.prologue.append(
@@ -101,6 +109,7 @@ def _cmake_file(target: Shown, place: Place, toolchain: Toolchain) -> str:
 set(CMAKE_SYSTEM_PROCESSOR {toolchain.machine})
 list(APPEND CMAKE_FIND_ROOT_PATH [==[{target.seen}]==] [==[{toolchain.sysroot.seen}]==])
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+list(PREPEND CMAKE_MODULE_PATH "${{CMAKE_CURRENT_LIST_DIR}}/modules")
 list(APPEND CMAKE_PROGRAM_PATH [==[{place.tools.seen}/bin]==])
 set(Python_FIND_VIRTUALENV STANDARD)
 set(Python3_FIND_VIRTUALENV STANDARD)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from envlock.base import host
 from envlock.build.plans.of_steps import NotCrossBuilt, cross_environment
-from envlock.build.plans.planned import PlannedOutput, emulated, is_skipped, packed_as
+from envlock.build.plans.planned import PlannedOutput, emulated, packed_as, unless_skipped
 from envlock.build.python.hook_request import Hook
 from envlock.build.scope import BuildScope
 from envlock.build.steps.backend import BackendStep, LocalStep
@@ -92,15 +92,18 @@ class ProjectCell:
             environment = build.environment if self._is_cross else self._without_project(self.target, own, build)
             found.append((ImportCheck.of(wheels, self._cell, environment, table.imports or []), self.target))
         tests = self._target(Role.TEST, self._subdir)
-        if table.test and tests and not is_skipped(table.test, self._cell, self.axes, self._subdir):
+        if table.test and tests:
             environment = build.environment if self._is_cross else self._scope.environment(tests)
             source = build.project if isinstance(build, LocalStep) else build.sources["source"]
             folder = build.call.folder.removeprefix("source/")
             test = WheelTest.of(wheels, self._cell, environment, table.test, source, folder, self._scope.source)
             found.append((test, tests))
-        if not self._is_cross:
-            return [check for check, _ in found]
-        return [emulated(self._scope, check, target, build.environment, own.name) for check, target in found]
+        checks = []
+        for check, target in found:
+            if self._is_cross:
+                check = emulated(self._scope, check, target, build.environment, own.name)
+            checks.append(unless_skipped(check, table.test) if table.test and isinstance(check, WheelTest) else check)
+        return checks
 
     def _without_project(self, target: LockTarget, own: PypiFile, build: Step) -> BuildEnvironment:
         """The cell, in which the check installs the project's wheel."""

@@ -8,7 +8,7 @@ from envlock import inputs
 from envlock.base import host
 from envlock.base.errors import EnvlockError
 from envlock.base.versions import version_key
-from envlock.build.plans.planned import PlannedOutput, emulated, is_skipped, packed_as
+from envlock.build.plans.planned import PlannedOutput, emulated, packed_as, unless_skipped
 from envlock.build.scope import BuildScope
 from envlock.build.steps.checks import ImportCheck, WheelCheck, WheelTest
 from envlock.build.steps.pack import PackStep
@@ -157,11 +157,9 @@ class StepsPlan:
         checks = []
         for role in roles:
             for each in self._builds.wheel_checks(role, run, cells):
-                if role is Role.TEST and table.test and is_skipped(table.test, each.cell, each.axes, self._subdir):
-                    continue
-                checks.append(
-                    self._check(role, run, each, next(cell for cell in cells if each.axes.items() <= cell.items()))
-                )
+                axes = next(cell for cell in cells if each.axes.items() <= cell.items())
+                check = self._check(role, run, each, axes)
+                checks.append(unless_skipped(check, table.test) if table.test and role is Role.TEST else check)
         return checks
 
     def _check(self, role: Role, output: Run, run: Run, axes: Axes) -> WheelCheck:

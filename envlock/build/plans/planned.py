@@ -64,8 +64,11 @@ def emulated(
     return replace(check, environment=replace(cross, target=scope.foreign_environment(target)), obstacle=obstacle)
 
 
-def is_skipped(test: WheelTestTable, cell: str, axes: Axes, subdir: str) -> bool:
+def unless_skipped(check: AnyCheck, test: WheelTestTable) -> AnyCheck:
     """A pattern matches a cell's name, or cibuildwheel's name for its build."""
-    python = part("python", axes["python"]).replace("py", "cp") if "python" in axes else ""
-    names = (cell, f"{python}-manylinux_{SUBDIRS.get(subdir)}")
-    return any(fnmatchcase(name, plain) for pattern in test.skip for plain in alternatives(pattern) for name in names)
+    request = check.environment.result_pins.request
+    python = part("python", request.axes["python"]).replace("py", "cp") if "python" in request.axes else ""
+    names = (check.cell, f"{python}-manylinux_{SUBDIRS.get(request.subdir)}")
+    patterns = [plain for pattern in test.skip for plain in alternatives(pattern)]
+    is_skipped = any(fnmatchcase(name, pattern) for pattern in patterns for name in names)
+    return replace(check, obstacle="it is skipped there") if is_skipped else check

@@ -16,6 +16,7 @@ from envlock.inputs.folders import endings_among, files_named
 from envlock.lockfile.model import PypiFile
 from envlock.net.urls import without_secrets
 from envlock.project.builds.base_tools import Language
+from envlock.project.builds.projects import OWN_PROJECT
 from envlock.project.manifest.pyproject import BuildSystem, Pyproject, with_marker
 from envlock.project.requirements.pypi import project_name, source_in
 from envlock.sources.archives import Sdist
@@ -71,11 +72,15 @@ class PythonProject:
             remove(copy / ".git")
             return add_tree(self._context.store, self.file.location, lambda writer: write_folder(writer, copy))
 
+    @property
+    def _title(self) -> str:
+        return "an output's `project`" if self.file.name == OWN_PROJECT else self.file.name
+
     @cached_property
     def folder(self) -> Path:
         folder = self.top / self.subdirectory
         if not inputs.is_folder(folder):
-            raise EnvlockError(f"there is no folder {self.file.key} for {self.file.name}", "check its path")
+            raise EnvlockError(f"there is no folder {self.file.key} for {self._title}", "check its path")
         if not any(inputs.is_file(folder / name) for name in ("pyproject.toml", "setup.py")):
             raise EnvlockError(f"{self.file.key} has no pyproject.toml or setup.py, so it is no Python project")
         return folder

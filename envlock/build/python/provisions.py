@@ -35,6 +35,7 @@ def _provide_sources(place: Place, downloads: Mapping[str, Source]) -> None:
             source.copy_to(place.context, folder.path / name)
     place.writable[folder.seen] = str(folder.path)
     place.export("SOURCES", folder.seen)
+    place.export("MESON_PACKAGE_CACHE_DIR", folder.seen)
     lines = [
         f'set(FETCHCONTENT_SOURCE_DIR_{name.upper()} "$ENV{{SOURCES}}/{name}" CACHE PATH "")' for name in downloads
     ]

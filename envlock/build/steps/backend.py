@@ -108,9 +108,11 @@ class LocalStep(BackendStep, frozen=True, kw_only=True):
 
     def inputs_as_package(self, context: Context) -> Inputs:
         """It may not have run yet, so all that it could read counts."""
-        return self.inputs_but_files(context) | {"source source": self.project.content_read(READ_EVERYTHING).hex()}
+        return self.inputs_but_files(context) | {"the project": self.project.content_read(READ_EVERYTHING).hex()}
 
     def hints_for(self, log_tail: str) -> list[str]:
+        if self.call.options.compiler == "none":
+            return ['with compiler = "none", a build has only the compilers of its build-dependencies']
         is_missing = any(words in log_tail.lower() for words in ("no such file", "does not exist"))
         return [_IGNORED_FILES] if is_missing else []
 

@@ -27,7 +27,7 @@ _TRACE_FILE = "trace"
 class FolderStep(LocalStep, frozen=True, kw_only=True):
     def _base_inputs(self, context: Context) -> Inputs:
         own = content_of(self.project.entries(context, whole=False))
-        return self.inputs_but_files(context) | {"source source": own}
+        return self.inputs_but_files(context) | {"the project's folder": own}
 
     def inputs(self, context: Context, needed: Needed) -> Inputs:
         base = self._base_inputs(context)

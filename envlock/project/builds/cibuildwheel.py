@@ -72,9 +72,8 @@ def _test(settings: _Settings) -> WheelTestTable | None:
     commands = [settings.test_command] if isinstance(settings.test_command, str) else settings.test_command
     if not any(commands):
         return None
-    lines = []
-    if assignments := _assignments(settings.test_environment):
-        lines.append(f"export {assignments}")
+    variables = (_assignments(settings.environment), _assignments(settings.test_environment))
+    lines = [f"export {assignments}" for assignments in variables if assignments]
     for path in _words(settings.test_sources):
         lines.append(f'(cd "$PROJECT" && cp -r --parents {shlex.quote(path)} "$OLDPWD")')
     script = " && ".join(commands)

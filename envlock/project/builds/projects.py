@@ -47,7 +47,10 @@ def declared_project(table: OutputTable, manifest: Manifest, root: Path) -> Proj
     else:
         pyproject = pyproject_in(root / inputs.expand_user(table.project))
         package = _package(pyproject)
-    return ProjectOutput(table, package, location, options, _stated(pyproject), _of_groups(table, pyproject))
+    unread = ["any key, since the manifest declares the project's outputs"] if "cibuildwheel" in pyproject.tool else []
+    return ProjectOutput(
+        table, package, location, options, _stated(pyproject), _of_groups(table, pyproject), unread=unread
+    )
 
 
 def implied_project(root: Path, manifest: Manifest) -> ProjectOutput | None:
