@@ -257,7 +257,7 @@ before-all = "yum install it"
 [tool.cibuildwheel.macos]
 environment = { A = "mac" }
 """
-    at_the_top(local, "import os\nfiles['mine.py'] = f'G = {(os.environ[\"A\"], settings)}'", table)
+    at_the_top(local, "import os\nfiles['mine.py'] = f'G = {(os.getenv(\"A\"), settings)}'", table)
     local.file("needs.txt", "# for tests\r\nchecker  # it\r\n"), local.file("t.py", "import checker, mine")
     local.depends("")
     said = local.run("build").stderr
