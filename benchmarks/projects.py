@@ -1,19 +1,24 @@
-"""A real project's wheels for four Pythons, against `uv build` for each of them, side by side."""
+"""Real projects' wheels for four Pythons, against `uv build` for each of them, side by side."""
 
 import json
 import shlex
 
-from benchmarks.builds import HEAD, PYTHONS, edit
+from benchmarks.builds import HEAD, edit
 from benchmarks.harness import Side, removing
 from tests.support.corpus import PROJECTS, download_sdist, unpack
 
-NAME = "kiwisolver"
-EDITED = "py/src/variable.cpp"
+PYTHONS = ["3.11", "3.12", "3.13", "3.14"]
+EDITED = {"contourpy": "src/mpl2014.cpp", "kiwisolver": "py/src/variable.cpp"}
 
 
 def run(bench):
-    sdist = download_sdist(NAME, PROJECTS[NAME], bench.scratch)
-    ours = unpack(sdist, bench.scratch / "ours")
+    for name, edited in EDITED.items():
+        compare(bench, name, edited)
+
+
+def compare(bench, name, edited):
+    sdist = download_sdist(name, PROJECTS[name], bench.scratch)
+    ours = unpack(sdist, bench.scratch / name)
     matrix = f"{HEAD}[matrix]\npython = {json.dumps(PYTHONS)}\n"
     (ours / "envlock.toml").write_text(f"{matrix}[outputs.it]\nkind = 'wheel'\nproject = '.'\n")
     bench.envlock(ours, "build").seconds()
@@ -24,7 +29,7 @@ def run(bench):
     installer.seconds()
     cells = [f"py{version.replace('.', '')}" for version in PYTHONS]
     # Each has a copy, as setuptools keeps its work in the project's folder.
-    copies = {cell: unpack(sdist, bench.scratch / f"theirs-{cell}") for cell in cells}
+    copies = {cell: unpack(sdist, bench.scratch / f"{name}-{cell}") for cell in cells}
     jobs = []
     for cell, copy in copies.items():
         enter = [installer.command[0], "-C", tools, "run", "-e", cell]
@@ -40,11 +45,11 @@ def run(bench):
     uv(clean).seconds()
     store = bench.scratch / "store/v1"
     first = bench.envlock(ours, "build", before=removing(store / "steps", store / "compiled"))
-    bench.compare(f"build {NAME} for four Pythons", first, uv(clean), slow=True)
+    bench.compare(f"build {name} for four Pythons", first, uv(clean), slow=True)
 
     def edit_each():
         for copy in copies.values():
-            edit(copy / EDITED)()
+            edit(copy / edited)()
 
-    edited = bench.envlock(ours, "build", before=edit(ours / EDITED))
-    bench.compare(f"build {NAME} for four Pythons, one file edited", edited, uv(edit_each), slow=True)
+    again = bench.envlock(ours, "build", before=edit(ours / edited))
+    bench.compare(f"build {name} for four Pythons, one file edited", again, uv(edit_each), slow=True)

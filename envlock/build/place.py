@@ -1,7 +1,7 @@
 """Where a step runs, and what is put there for it besides its own environment."""
 
 import shlex
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ FIXED_TOP = "/envlock"
 FIXED_PREFIX = f"{FIXED_TOP}/env"
 
 # Has an environment in the store, with these outputs installed. The text is the path that it is made for, or "".
-MakePrefix = Callable[[BuildEnvironment, Iterable[StepResult], str], Path]
+MakePrefix = Callable[[BuildEnvironment, Sequence[StepResult], str], Path]
 
 
 class Shown(NamedTuple):
@@ -57,7 +57,7 @@ class Place:
         (self.writable if writable else self.readable)[shown.seen] = str(path)
         return shown.seen
 
-    def environment(self, environment: BuildEnvironment, inner: str, packages: Iterable[StepResult] = ()) -> Shown:
+    def environment(self, environment: BuildEnvironment, inner: str, packages: Sequence[StepResult] = ()) -> Shown:
         fixed = f"{FIXED_TOP}/{inner}" if self.fixes_prefixes else ""
         prefix = self._make_prefix(environment, packages, fixed)
         self.readable[fixed or str(prefix)] = str(prefix)

@@ -1,6 +1,6 @@
 """Running one step, and putting its output in the store."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NoReturn
@@ -117,9 +117,10 @@ class Runner:
             arrange(place)
         return StepSandbox(step, place, needed, self._uses_compiler_cache)
 
-    def _make_prefix(self, environment: BuildEnvironment, packages: Iterable[StepResult], seen_at: str) -> Path:
+    def _make_prefix(self, environment: BuildEnvironment, packages: Sequence[StepResult], seen_at: str) -> Path:
         spec = replace(self.spec_of(environment, packages), seen_at=seen_at)
-        self.context.build_environments.add(spec.name)
+        if not packages:  # One with a wheel under test serves only once.
+            self.context.build_environments.add(spec.name)
         return realise(self.context, spec)
 
     def _failed(self, step: SandboxedStep, key: str, top: Path, log: Path, failure: WorkFailed) -> StepFailed:
