@@ -41,8 +41,12 @@ def test_a_backend_sees_the_repository_and_is_keyed_by_what_it_reads_there(local
         assert "its repository's files changed" in local.out("build", "--why") and wheel_of(local)["data"] == expected
 
 
+# As setuptools does with a source file: it looks for it, and the compiler reads it.
+CATS = "import os\npath = open('which').read()\nos.stat(path)\nfiles['data'] = said('cat', path)"
+
+
 def test_what_another_program_reads_above_the_project_counts(local):
-    local_project(local, "mine", READS + "files['data'] = said('cat', open('which').read())", which="make.py")
+    local_project(local, "mine", READS + CATS, which="make.py")
     local.depends("mine = { path = 'mine' }", OUTPUT)
     commit(local.folder, {"core/a.py": "a"})
     assert rebuilds(local) and local.file("core/a.py", "b") and not rebuilds(local)

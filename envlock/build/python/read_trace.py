@@ -50,7 +50,7 @@ def read_trace(temporary: Path, seen_copy: str, snapshot: "Snapshot") -> Trace:
         reads_history = ".git" in accessed
         # git lists every folder, to look for files that it does not track.
         by_git = {".git", *folders} if reads_history else set()
-        reaches_out = bool(accessed.difference(by_git, *found.values()))
+        reaches_out = bool(accessed.difference(by_git, found[_OPENED], found[_LISTED]))
     reach = NOWHERE
     if _STARTED_PROGRAM in letters:
         reach = WHOLE_VIEW if reaches_out and snapshot.inner else OWN_FOLDER
