@@ -2,9 +2,10 @@
 
 import json
 import shlex
+import tomllib
 
 from benchmarks.builds import HEAD, edit
-from benchmarks.harness import Side, removing
+from benchmarks.harness import Side
 from tests.support.corpus import PROJECTS, download_sdist, unpack
 
 PYTHONS = ["3.11", "3.12", "3.13", "3.14"]
@@ -13,7 +14,8 @@ EDITED = {"contourpy": "src/mpl2014.cpp", "kiwisolver": "py/src/variable.cpp"}
 
 def run(bench):
     for name, edited in EDITED.items():
-        compare(bench, name, edited)
+        if bench.only in name or name in bench.only:
+            compare(bench, name, edited)
 
 
 def compare(bench, name, edited):
@@ -21,13 +23,16 @@ def compare(bench, name, edited):
     ours = unpack(sdist, bench.scratch / name)
     matrix = f"{HEAD}[matrix]\npython = {json.dumps(PYTHONS)}\n"
     (ours / "envlock.toml").write_text(f"{matrix}[outputs.it]\nkind = 'wheel'\nproject = '.'\n")
-    bench.envlock(ours, "build").seconds()
+    cells = [f"py{version.replace('.', '')}" for version in PYTHONS]
+    # Each tool gets its packages first. A shell with no input makes a build's environment, and compiles nothing.
+    bench.envlock(ours, "fetch").seconds()
+    for cell in cells:
+        bench.envlock(ours, "build", "--shell", f"it:{cell}").seconds()
 
     # uv gets the same Pythons and compilers, from the same channel.
     tools = bench.project("compilers", f"{matrix}[dependencies]\ngxx_linux-64 = '*'\n", "envlock.toml")
     installer = bench.envlock(tools, "install", "--all")
     installer.seconds()
-    cells = [f"py{version.replace('.', '')}" for version in PYTHONS]
     # Each has a copy, as setuptools keeps its work in the project's folder.
     copies = {cell: unpack(sdist, bench.scratch / f"{name}-{cell}") for cell in cells}
     jobs = []
@@ -41,11 +46,21 @@ def compare(bench, name, edited):
     def uv(before):
         return Side("uv", ["sh", "-c", script], bench.scratch, variables, before)
 
-    clean = removing(*(copy / "build" for copy in copies.values()))
-    uv(clean).seconds()
-    store = bench.scratch / "store/v1"
-    first = bench.envlock(ours, "build", before=removing(store / "steps", store / "compiled"))
-    bench.compare(f"build {name} for four Pythons", first, uv(clean), slow=True)
+    requires = tomllib.loads((ours / "pyproject.toml").read_text())["build-system"]["requires"]
+    python = tools / f".envlock/envs/{cells[0]}/bin/python"
+    fetch = [
+        "pip",
+        "install",
+        "--python",
+        python,
+        "--target",
+        bench.scratch / "fetched",
+        *requires,
+        "ninja",
+        "patchelf",
+    ]
+    Side("uv", [bench.tools / "uv", *fetch], bench.scratch, variables).seconds()
+    bench.compare(f"build {name} for four Pythons", bench.envlock(ours, "build"), uv(lambda: None), slow=True)
 
     def edit_each():
         for copy in copies.values():
