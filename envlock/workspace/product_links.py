@@ -51,7 +51,8 @@ def _link_products(context: Context, root: str, environment: str, objects: list[
             names = some(os.path.relpath(link) for link in foreign)
             report.warn(f"the build of an editable makes {names} otherwise; remove your copy to get the build's")
     for link in wanted:
-        inputs.digest(link)
+        if os.path.basename(link) != COMPILE_COMMANDS:  # Another environment's serves an editor as well.
+            inputs.digest(link)
 
 
 def _put(link: str, target: str) -> bool:

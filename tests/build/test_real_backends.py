@@ -100,7 +100,7 @@ def test_fetchcontent_takes_a_source_and_the_compiler_can_be_chosen(real, tmp_pa
         cmake_minimum_required(VERSION 3.20)
         project(fast C)
         include(FetchContent)
-        FetchContent_Declare(Words URL https://upstream.invalid/words-1.tar.gz)
+        FetchContent_Declare(Words GIT_REPOSITORY https://upstream.invalid/words.git GIT_TAG main)
         FetchContent_MakeAvailable(Words)
         find_package(Python REQUIRED COMPONENTS Development.Module)
         python_add_library(fast MODULE m.c WITH_SOABI)
@@ -114,7 +114,7 @@ def test_fetchcontent_takes_a_source_and_the_compiler_can_be_chosen(real, tmp_pa
     output = "[matrix]\npython = ['3.12']\n[outputs.fast]\nkind = 'wheel'\nproject = '.'\ncompiler = 'gcc 13'\n"
     output += "config-settings = { 'cmake.define.GIVEN' = 'given' }\n"
     real.write(output).run("lock")
-    assert '[sources.words]\n    url = "https://upstream.invalid/words-1.tar.gz"' in real.fails("build")
+    assert '[sources.words]\n    git = "https://upstream.invalid/words.git"' in real.fails("build")
     commit(tmp_path / "words", {"word.h": '#define WORD GIVEN " to gcc " __VERSION__'})
     real.write(f"{output}sources = ['words']\n[sources.words]\ngit = '{tmp_path / 'words'}'\nbranch = 'main'").run(
         "build"

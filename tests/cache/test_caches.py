@@ -291,7 +291,8 @@ def test_a_cluster_gives_the_same_bytes_and_outlives_a_worker(builder, tmp_path)
         project.write("[dependencies]\npython = '3.12.*'\n" + builder.trusting(tmp_path / "other-cache", []))
         table = "[build-system]\nrequires = ['hatchling', 'hatch-vcs']\nbuild-backend = 'hatchling.build'\n"
         table += "[project]\nname = 'mine'\ndynamic = ['version']\n[tool.hatch.version]\nsource = 'vcs'"
-        commit(project.folder, {"pyproject.toml": table, "mine/__init__.py": ""}, tag="v3")
+        commit(project.folder, {"pyproject.toml": table, "mine/__init__.py": ""})
+        project.run("lock"), commit(project.folder, tag="v3")
         (tmp_path / "other-cache").mkdir()
         done = project.run("build", "--scheduler", address)
         assert "on the cluster" in done.stderr and "this machine" not in done.stderr and "mine-3-py" in done.stdout

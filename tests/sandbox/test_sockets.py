@@ -2,12 +2,14 @@
 
 import os
 import select
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import textwrap
 from contextlib import ExitStack, chdir, closing
+from functools import partial
 
 import pexpect
 import pytest
@@ -84,7 +86,8 @@ def test_multiprocessing_works_in_a_step_and_in_its_shell(real):
     real.write(step("python src/work.py > $OUT/said", more)).run("build")
     assert delivered(real) == {"said": "forkserver [1, 2]\n"}
     words = [*real.before, ENVLOCK, "build", "--shell", "s"]
-    with closing(pexpect.spawn(words[0], words[1:], cwd=real.folder, env=real.variables)) as shell:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # Tests that run in the background ignore it.
+    with closing(pexpect.spawn(words[0], words[1:], cwd=real.folder, env=real.variables, preexec_fn=heed)) as shell:
         shell.expect(PROMPT)
         shell.sendline("python src/work.py"), shell.expect_exact("forkserver [1, 2]")
         shell.sendline("(echo asleep $((6 * 7)); exec sleep 100)"), shell.expect_exact("asleep 42")

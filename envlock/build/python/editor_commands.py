@@ -9,6 +9,7 @@ from envlock.build.compilers.compile_commands import Entry, entries
 from envlock.build.python.snapshot import Snapshot
 
 COMPILE_COMMANDS = "compile_commands.json"
+_FOLDERS_OF_TRIALS = {"meson-private", "CMakeFiles"}  # Where build systems try the compiler.
 _NAME_AN_OUTPUT = ("-o", "-MF", "-MT", "-MQ")
 _FOLDER_OPTION = re.compile(r"(-I|-isystem|-iquote|-include)(.*)")
 
@@ -16,15 +17,15 @@ _FOLDER_OPTION = re.compile(r"(-I|-isystem|-iquote|-include)(.*)")
 def write_compile_commands(snapshot: Snapshot, log: Path) -> None:
     """In the snapshot, with whole paths, so that they can be pointed at the project like any product's."""
     name = os.path.join(snapshot.inner, COMPILE_COMMANDS)
-    # A build system's trials of the compiler are gone by now.
-    found = [entry for entry in entries(log) if _is_in(snapshot, entry["file"])]
+    found = [entry for entry in entries(log) if _is_a_source(snapshot, entry["file"])]
     if found and name not in snapshot.files:
         (snapshot.copy / name).unlink(missing_ok=True)
         (snapshot.copy / name).write_text(json.dumps([_with_whole_paths(snapshot, each) for each in found], indent=1))
 
 
-def _is_in(snapshot: Snapshot, path: str) -> bool:
-    return path.startswith(f"{snapshot.copy}/") and os.path.exists(path)
+def _is_a_source(snapshot: Snapshot, path: str) -> bool:
+    is_trial = not _FOLDERS_OF_TRIALS.isdisjoint(path.split("/"))
+    return path.startswith(f"{snapshot.copy}/") and os.path.exists(path) and not is_trial
 
 
 def _with_whole_paths(snapshot: Snapshot, entry: Entry) -> Entry:
