@@ -75,6 +75,8 @@ def test_each_cell_and_each_branch_has_its_own_binary(real, backend):
         git(real.folder, "status", "--porcelain", "--ignored", "--", ":!*__pycache__*")
         == "?? compile_commands.json\n?? envlock.lock\n!! .envlock/"
     )
+    (real.folder / ".git/info").mkdir(exist_ok=True)
+    (real.folder / ".git/info/exclude").write_text("compile_commands.json\n")
     # An editor runs this command, outside any sandbox, and must be led to the project's own files.
     [entry] = json.loads((real.folder / "compile_commands.json").read_text())
     assert entry["file"] == f"{real.folder}/m.c" and entry["directory"] == str(real.folder)
