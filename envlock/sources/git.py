@@ -12,6 +12,7 @@ from envlock.base import report
 from envlock.base.errors import EnvlockError
 from envlock.context import Context
 from envlock.fetch.trees import obtain_content
+from envlock.inputs.history import SUBMODULE_MODE
 from envlock.lockfile.model import PypiFile
 from envlock.net.urls import is_folder, location_url
 from envlock.sources.git_commands import get_commit, git
@@ -20,7 +21,6 @@ from envlock.sources.git_lfs import holds_pointers, pointers_in, replace_pointer
 from envlock.store.contents import add_tree, copy_content, files_of, tree_name, write_folder
 
 MAX_SUBMODULE_DEPTH = 16
-_SUBMODULE_MODE = "160000"
 
 # Another address for a submodule's path, or "" to leave it empty. With None, all are left empty.
 Submodules = dict[str, str] | None
@@ -73,7 +73,7 @@ def _submodules_in(folder: Path) -> list[_Submodule]:
     found = []
     for line in git(folder, "ls-files", "-z", "--stage").split("\0"):
         facts, _, path = line.partition("\t")
-        if facts.startswith(_SUBMODULE_MODE) and path in urls:
+        if facts.startswith(SUBMODULE_MODE) and path in urls:
             _, commit, _ = facts.split()
             found.append(_Submodule(path, urls[path], commit))
     return found

@@ -8,7 +8,6 @@ from pathlib import Path
 from envlock.base import report, workers
 from envlock.base.digest import key_of
 from envlock.base.errors import EnvlockError, some
-from envlock.base.versions import version_key
 from envlock.build.builder import Builder, Elsewhere
 from envlock.build.left_out import warn_of_ignored_files
 from envlock.build.one_wheel import leaders_of, one_for_each_name, served_by_leaders, wheel_name
@@ -21,7 +20,7 @@ from envlock.build.steps.pack import PackStep
 from envlock.build.steps.step import Needed, Step, StepFailed, in_order
 from envlock.build.stored_results import result_name
 from envlock.context import Context
-from envlock.project.builds.environments import OLDEST_BACKEND_PYTHON
+from envlock.project.builds.environments import is_too_old_for_backends
 from envlock.project.model import Project
 from envlock.store.contents import files_of
 from envlock.store.substitutes import StepResult
@@ -109,14 +108,10 @@ def _note_unread_settings(project: Project, chosen: list[PlannedOutput]) -> None
     names = sorted({output.packing.name for output in chosen} & project.projects.keys())
     if unread := dict.fromkeys(key for name in names for key in project.projects[name].unread):
         report.note(f"not read from [tool.cibuildwheel]: {some(unread, 30)}")
-    for name in names:
-        too_old = [each.name for each in project.environments.values() if _is_too_old_for_backends(each.axes)]
-        if too_old:
+    too_old = [each.name for each in project.environments.values() if is_too_old_for_backends(each.axes)]
+    if too_old:
+        for name in names:
             report.note(f"{name} is not built for {some(too_old)}: a backend needs Python 3.7 or later")
-
-
-def _is_too_old_for_backends(axes: dict[str, str]) -> bool:
-    return "python" in axes and version_key(axes["python"]) < OLDEST_BACKEND_PYTHON
 
 
 def _build_outputs(

@@ -4,8 +4,8 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_MAGIC = b"!<arch>\n"
-_HEADER_SIZE = 60
+MAGIC = b"!<arch>\n"
+HEADER_SIZE = 60
 
 
 class Member(NamedTuple):
@@ -17,11 +17,11 @@ class Member(NamedTuple):
 def read_members(archive: bytes) -> Iterator[tuple[bytes, bytes]]:
     """The name and bytes of each."""
     long_names = b""
-    at = len(_MAGIC)
+    at = len(MAGIC)
     while at < len(archive):
         name, size = archive[at : at + 16].rstrip(), int(archive[at + 48 : at + 58])
-        data = archive[at + _HEADER_SIZE : at + _HEADER_SIZE + size]
-        at += _HEADER_SIZE + size + size % 2
+        data = archive[at + HEADER_SIZE : at + HEADER_SIZE + size]
+        at += HEADER_SIZE + size + size % 2
         if name == b"//":
             long_names = data
         elif name[:1] == b"/" and name[1:].isdigit():
@@ -42,12 +42,12 @@ def write_archive(members: list[Member]) -> bytes:
     def index(offsets: list[int]) -> bytes:
         return _entry(b"/", struct.pack(f">{len(offsets) + 1}I", len(offsets), *offsets) + b"".join(symbols))
 
-    at = len(_MAGIC) + len(index([0] * len(symbols))) + len(names_entry)
+    at = len(MAGIC) + len(index([0] * len(symbols))) + len(names_entry)
     offsets = []
     for member, entry in zip(members, entries, strict=True):
         offsets += [at] * len(member.defines)
         at += len(entry)
-    return b"".join([_MAGIC, index(offsets), names_entry, *entries])
+    return b"".join([MAGIC, index(offsets), names_entry, *entries])
 
 
 def _entry(name: bytes, data: bytes) -> bytes:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from envlock.base.errors import EnvlockError
 from envlock.build import host_programs
-from envlock.build.compilers.toolchain import Toolchain, machine_of
+from envlock.build.compilers.toolchain import Toolchain
 from envlock.build.place import Place, Shown
 from envlock.inputs import machine
+from envlock.lockfile import pypi_graph
 
 _PYTHON = re.compile(r"python(3(\.\d+t?)?)?")
 # An installer writes a second form where the path is too long for the first line.
@@ -18,7 +19,7 @@ _SYSTEM_LIBRARIES = ("libstdc++.so.6", "libgcc_s.so.1", "libatomic.so.1")
 
 def emulator_for(subdir: str) -> str | None:
     """The host's qemu for a Linux platform's programs."""
-    processor = machine_of(subdir)
+    processor = pypi_graph.machine(subdir)
     names = (f"qemu-{processor}-static", f"qemu-{processor}", f"qemu-execve-{processor}")  # The last is conda-forge's.
     return next(filter(None, map(machine.program, names)), None)
 

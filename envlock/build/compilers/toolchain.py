@@ -8,6 +8,7 @@ from pathlib import Path
 from envlock.base.digest import key_of
 from envlock.build.place import Shown
 from envlock.build.steps.step import BuildEnvironment
+from envlock.lockfile import pypi_graph
 
 _DRIVERS = ("cc", "c++", "gcc", "g++", "cpp", "gfortran", "clang", "clang++")
 _BINUTILS = ("ar", "ranlib", "ld", "as", "nm", "strip", "objcopy", "objdump", "readelf")
@@ -17,16 +18,11 @@ _COMPILER_PACKAGE = re.compile(r"(gcc|gxx|clang|clangxx|binutils|sysroot|cuda-nv
 _NO_PART_OF_A_COMPILER = {"python", "python_abi"}
 
 
-def machine_of(subdir: str) -> str:
-    """A Linux platform's processor, as `uname -m` names it."""
-    return "x86_64" if subdir == "linux-64" else subdir.removeprefix("linux-")
-
-
 class Toolchain:
     def __init__(self, environment: BuildEnvironment, prefix: Shown) -> None:
         self.prefix = prefix
         self.subdir = environment.result_pins.request.subdir
-        self.machine = machine_of(self.subdir)
+        self.machine = pypi_graph.machine(self.subdir)
         self.is_cross = environment.target is not None
         self.packages = {file.name: file for file in environment.pins.conda}
         self._programs = set(os.listdir(prefix.path / "bin")) if (prefix.path / "bin").is_dir() else set()

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from envlock.base import host
 from envlock.base.errors import EnvlockError
+from envlock.build.compilers import archives
 from envlock.build.outputs.pack_inputs import Packing
 from envlock.lockfile.pypi_graph import machine
 from envlock.project.platforms import family
@@ -27,8 +28,6 @@ _MACHINES = {
 }
 _MACH_O = {b"\xcf\xfa\xed\xfe\x07\0\0\x01": "x86_64", b"\xcf\xfa\xed\xfe\x0c\0\0\x01": "arm64"}
 _START = 20  # The bytes that hold all of that.
-_ARCHIVE = b"!<arch>\n"
-_MEMBER_HEADER = 60
 _EXTENSION = re.compile(r"\.cpython-\w+-(\w+)-linux-\w+\.so$")
 _IN_SUFFIXES = {"i386": "i686", "arm": "armv7l", "powerpc64le": "ppc64le", "powerpc64": "ppc64"}
 
@@ -39,7 +38,7 @@ def machine_of(path: Path, system: str = "linux") -> str | None:
         start = file.read(_START)
         if system == "osx":
             return _MACH_O.get(start[:8])
-        starts = _member_starts(file) if start.startswith(_ARCHIVE) else [start]
+        starts = _member_starts(file) if start.startswith(archives.MAGIC) else [start]
         return next(filter(None, map(_elf_machine, starts)), None)
 
 
@@ -51,10 +50,10 @@ def _elf_machine(start: bytes) -> str | None:
 
 
 def _member_starts(archive: BinaryIO) -> Iterator[bytes]:
-    offset = archive.seek(len(_ARCHIVE))
-    while (size := archive.read(_MEMBER_HEADER)[48:58].strip()).isdigit():
+    offset = archive.seek(len(archives.MAGIC))
+    while (size := archive.read(archives.HEADER_SIZE)[48:58].strip()).isdigit():
         yield archive.read(_START)
-        offset = archive.seek(offset + _MEMBER_HEADER + int(size) + int(size) % 2)
+        offset = archive.seek(offset + archives.HEADER_SIZE + int(size) + int(size) % 2)
 
 
 class Binaries:

@@ -20,7 +20,7 @@ from envlock.project.matrix import Axes, Cell
 from envlock.project.requirements.pypi import project_name
 from envlock.project.roles import Role, environment_name
 
-OLDEST_BACKEND_PYTHON = (3, 7)
+_OLDEST_BACKEND_PYTHON = (3, 7)
 _STEP_TOOLS = (*SHELL, *UTILITIES, "patch", "which")
 
 
@@ -178,11 +178,15 @@ def steps_wheels_among(manifest: Manifest, requirements: Iterable[str]) -> list[
     return list(dict.fromkeys(inner for name in asked for inner in inner_outputs(manifest, name)))
 
 
+def is_too_old_for_backends(axes: Axes) -> bool:
+    return "python" in axes and version_key(axes["python"]) < _OLDEST_BACKEND_PYTHON
+
+
 def project_cells(environments: Mapping[str, Axes], kind: str) -> list[str]:
     """The environments that a project is built for, the oldest Python first. An sdist is the same from any."""
     names = [name for name, axes in environments.items() if axes] or ["default"]
     pythons = {name: environments[name].get("python", "") for name in names if name in environments}
-    able = [name for name, python in pythons.items() if not python or version_key(python) >= OLDEST_BACKEND_PYTHON]
+    able = [name for name in pythons if not is_too_old_for_backends(environments[name])]
     able.sort(key=lambda name: (pythons[name].endswith("t"), version_key(pythons[name])))
     return able[:1] if kind == "sdist" else able
 
